@@ -1,0 +1,26 @@
+"""The data folder, which only its owner can read."""
+
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+
+def private_file(home: Path, name: str) -> Path:
+    """SQLite gives its journal files the permissions of the database, so it is made here first."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(FileExistsError):
+        (home / name).touch(mode=0o600, exist_ok=False)
+    return home / name
+
+
+def secret_key(home: Path) -> str:
+    path = home / "secret-key"
+    if not path.exists():
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # A link appears whole or not at all, so processes that start together agree on one key.
+        with tempfile.NamedTemporaryFile("w", dir=home) as draft, suppress(FileExistsError):
+            draft.write(secrets.token_urlsafe(50))
+            draft.flush()
+            path.hardlink_to(draft.name)
+    return path.read_text()

@@ -1,0 +1,133 @@
+"""What every kind of destination declares and answers. Nothing here knows of the database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, ClassVar
+
+from django import forms
+from msgspec import Struct
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+
+# As SQS writes them: {"name": {"DataType": "String", "StringValue": "x"}}, with any BinaryValue in base64.
+Attributes = dict[str, dict[str, str]]
+
+RECEIPT_ATTRIBUTE = "batchops.receipt"
+
+
+class Verdict(StrEnum):
+    """What a reply means, for one entry or for a whole call."""
+
+    SUCCEEDED = "succeeded"
+    RETRYABLE = "retryable"  # Not written, and may work later.
+    THROTTLED = "throttled"  # Not written: slow down.
+    PERMANENT = "permanent"  # Not written, and never will be as it is.
+    UNKNOWN = "unknown"  # May have been written.
+    FAULT = "fault"  # Not written, through no fault of the record: credentials, permission, a missing target.
+    UNSENT = "unsent"  # Whole calls only: provably never left.
+    REFUSED = "refused"  # Whole calls only: turned down over some entry or the size, so the call is split.
+
+
+class Message(Struct, gc=False):
+    """One revision of a record."""
+
+    event_id: str
+    body: str
+    attributes: Attributes | None = None  # Those that came in with it. The provider adds the configured ones.
+    group: str = ""
+    token: str = ""  # Random for each revision: the deduplication ID or idempotency key.
+    receipt: str = ""  # For RECEIPT_ATTRIBUTE, where the destination takes receipts.
+
+
+class Entry(Struct, gc=False):
+    """A message in the provider's own form, with the bytes that it counts towards a call's limit."""
+
+    size: int
+    wire: Any
+
+
+class Result(Struct, gc=False):
+    verdict: Verdict
+    code: str = ""
+    message: str = ""
+    message_id: str = ""
+
+
+class Reply(Struct):
+    """One call's answer: `results` in the order of the entries, or else one `failure` that covers them all."""
+
+    results: Sequence[Result] = ()
+    failure: Result | None = None
+    request_id: str = ""
+    status: int | None = None
+    retry_after: float = 0
+
+
+@dataclass(frozen=True)
+class Contract:
+    operation: str
+    max_entries: int
+    max_bytes: int
+    max_entry_bytes: int
+    matching: str  # How results find their entries: "ID", "position" or "key".
+    ordered: bool = False  # Only one record of a group is under way at a time.
+    resend_window: float = 0  # Seconds for which the provider ignores a repeated token.
+    can_find: bool = False  # `Provider.find` works.
+    carries_receipts: bool = False
+
+
+class TargetError(Problem):
+    """A read-only call to the target failed. `result` says whose fault that is."""
+
+    def __init__(self, result: Result, forbidden: bool = False) -> None:
+        super().__init__(f"{result.message} ({result.code})")
+        self.result = result
+        self.forbidden = forbidden  # The credentials may not read, which says nothing about writing.
+
+
+class Provider(ABC):
+    """One kind of destination. An instance is shared by threads, and makes its client only on first use."""
+
+    label: ClassVar[str]
+    Settings: ClassVar[type[forms.Form]]  # The kind's own settings, for the command line and the page alike.
+    target_settings: ClassVar[tuple[str, ...]]  # Those that say where records go, the main one first.
+    fixed_settings: ClassVar[tuple[str, ...]] = ("group_field",)  # Those that cannot change once there are records.
+
+    def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+        """`settings` holds the kind's own and the common ones; `facts` is what `inspect` last returned."""
+        self.settings, self.facts = settings, facts
+
+    @abstractmethod
+    def declare(self) -> Contract: ...
+
+    @cached_property
+    def contract(self) -> Contract:
+        return self.declare()
+
+    def inspect(self) -> dict[str, Any]:
+        """Checks the target without writing to it, and returns the facts to keep. Raises TargetError."""
+        return {}
+
+    def group(self, document: Any) -> str:
+        """The group of a parsed payload, or "" where this destination has none. Raises Flaw."""
+        field = self.settings.get("group_field")
+        group = payloads.text_at(document, field) if field else ""
+        if field and not group:
+            raise Flaw("MissingGroup", f"The field '{field}' must hold the record's group.", field)
+        return group
+
+    @abstractmethod
+    def prepare(self, message: Message) -> Entry:
+        """Raises Flaw for a message that the provider would refuse."""
+
+    @abstractmethod
+    def send(self, entries: Sequence[Entry]) -> Reply:
+        """Makes exactly one request, with each entry's position as its entry ID."""
+
+    def find(self, entries: Sequence[Entry]) -> Sequence[bool]:
+        """Which entries are at the destination, exactly as sent. Raises TargetError."""
+        return [False] * len(entries)
