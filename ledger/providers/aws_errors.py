@@ -1,0 +1,97 @@
+"""What AWS's error codes and botocore's exceptions say about whether a write happened."""
+
+from ledger.providers import checks
+from ledger.providers.base import Result, TargetError, Verdict
+
+# Codes are listed as `plain` gives them, since each service spells the same one in its own way.
+THROTTLES = {
+    *("Throttling", "Throttled", "RequestThrottled", "TooManyRequests", "RequestLimitExceeded"),
+    *("ProvisionedThroughputExceeded", "LimitExceeded", "OverLimit", "KMSThrottling", "KmsThrottled"),
+}
+DENIALS = {"AccessDenied", "AuthorizationError"}
+FAULTS = DENIALS | {
+    *("InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "ExpiredToken"),
+    *("IncompleteSignature", "MissingAuthenticationToken", "RequestExpired", "InvalidSecurity", "OptInRequired"),
+    *("NonExistentQueue", "QueueDoesNotExist", "InvalidAddress", "UnsupportedOperation", "NotFound"),
+    *("ResourceNotFound", "InvalidKMSResource", "InvalidSource", "InvalidAccountId", "SubscriptionRequired"),
+    *("NotAuthorizedForSource", "NotAuthorizedForDetailType", "EndpointDisabled", "PlatformApplicationDisabled"),
+}
+REFUSALS = {
+    *("BatchRequestTooLong", "InvalidBatchEntryId", "BatchEntryIdsNotDistinct", "TooManyEntriesInBatchRequest"),
+    *("EmptyBatchRequest", "InvalidParameterValue", "MissingParameter", "MissingRequiredParameter", "EmptyValue"),
+    *("InvalidMessageContents", "InvalidParameter", "ParameterValueInvalid", "InvalidArgument", "Validation"),
+    *("ValidationError", "Serialization", "MalformedDetail", "RedactionFailure"),
+}
+INTERNAL = {"InternalError", "InternalFailure", "Internal", "ServiceUnavailable"}
+BY_STATUS = {
+    401: Verdict.FAULT,
+    403: Verdict.FAULT,
+    404: Verdict.FAULT,
+    413: Verdict.REFUSED,
+    429: Verdict.THROTTLED,
+}
+
+
+def plain(code: str) -> str:
+    return code.removeprefix("AWS.SimpleQueueService.").removesuffix("Exception").replace(".", "")
+
+
+def verdict_of(code: str) -> Verdict | None:
+    code = plain(code)
+    if code in THROTTLES:
+        return Verdict.THROTTLED
+    if code in FAULTS or code.upper().startswith("KMS"):
+        return Verdict.FAULT
+    return Verdict.REFUSED if code in REFUSALS else None
+
+
+def failed_entry(code: object, message: object, sender_fault: object = None) -> Result:
+    """An entry that a reply lists as not written: judged by its code first, and by whose fault it was second."""
+    code = checks.text(code)
+    verdict = verdict_of(code)
+    if verdict is Verdict.REFUSED or (not verdict and sender_fault is True and plain(code) not in INTERNAL):
+        verdict = Verdict.PERMANENT
+    return Result(verdict or Verdict.RETRYABLE, code or "Failed", checks.text(message))
+
+
+def classify(error: Exception) -> Result:
+    """What an exception from a boto3 call means. Only what provably wrote nothing is anything but unknown."""
+    from botocore import exceptions as boto
+
+    match error:
+        case boto.ClientError():
+            return _answered(error.response)
+        case boto.EndpointConnectionError() | boto.ConnectTimeoutError():
+            return checks.NO_CONNECTION
+        case boto.NoCredentialsError():
+            return Result(Verdict.FAULT, "NoCredentials", "No AWS credentials were found.")
+        case boto.NoRegionError():
+            return Result(Verdict.FAULT, "NoRegion", "No AWS region is set. Add one, such as region=us-east-1.")
+        case boto.ProfileNotFound() | boto.PartialCredentialsError() | boto.CredentialRetrievalError():
+            return Result(Verdict.FAULT, type(error).__name__, str(error))
+        case boto.ReadTimeoutError():
+            return checks.TIMED_OUT
+        case boto.ConnectionClosedError():
+            return checks.CLOSED
+        case boto.SSLError() if checks.bad_certificate(error):
+            return checks.BAD_CERTIFICATE
+        case boto.BotoCoreError():
+            return Result(Verdict.UNKNOWN, type(error).__name__, str(error))
+    return checks.UNREADABLE  # botocore's parsers raise whatever a strange reply happens to cause.
+
+
+def target_error(error: Exception) -> TargetError:
+    """For a read-only call that failed."""
+    result = classify(error)
+    return TargetError(result, forbidden=result.verdict is Verdict.FAULT and plain(result.code) in DENIALS)
+
+
+def _answered(response: dict[str, dict[str, object]]) -> Result:
+    error, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    status = status if isinstance(status, int) else 0
+    code = checks.text(error.get("Code")) or str(status)
+    verdict = None
+    if 400 <= status < 500:
+        verdict = verdict_of(code) or verdict_of(checks.text(error.get("QueryErrorCode"))) or BY_STATUS.get(status)
+    message = checks.text(error.get("Message")) or f"The destination answered with HTTP status {status}."
+    return Result(verdict or Verdict.UNKNOWN, code, message)

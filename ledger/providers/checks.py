@@ -1,0 +1,82 @@
+"""Checks that several kinds make before sending, and on what comes back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from ledger.errors import Flaw
+from ledger.providers.base import Result, Verdict
+
+UNREADABLE = Result(Verdict.UNKNOWN, "UnreadableReply", "The destination answered, but its reply could not be read.")
+MISSING = Result(Verdict.UNKNOWN, "MissingFromReply", "The reply does not mention this record.")
+REPEATED = Result(Verdict.UNKNOWN, "RepeatedInReply", "The reply mentions this record more than once.")
+MISCOUNTED = Result(
+    Verdict.UNKNOWN, "WrongReplyLength", "The reply does not have one result for each record, so none can be matched."
+)
+CLOSED = Result(Verdict.UNKNOWN, "ConnectionClosed", "The connection closed before the whole reply had arrived.")
+TIMED_OUT = Result(Verdict.UNKNOWN, "ReadTimeout", "The request was sent, but no reply came in time.")
+NO_CONNECTION = Result(Verdict.UNSENT, "ConnectionFailed", "No connection could be made to the destination.")
+BAD_CERTIFICATE = Result(Verdict.FAULT, "BadCertificate", "The destination's TLS certificate could not be verified.")
+
+
+def utf8(value: str) -> bytes:
+    try:
+        return value.encode()
+    except UnicodeEncodeError:
+        raise Flaw("InvalidCharacter", "The record holds half of a Unicode surrogate pair.") from None
+
+
+def too_large(size: int, limit: int) -> Flaw:
+    return Flaw("TooLarge", f"The record takes {size:,} bytes, and this destination accepts at most {limit:,}.")
+
+
+def text(value: Any) -> str:
+    """A reply's field, if it is text."""
+    return value if isinstance(value, str) else ""
+
+
+def objects(value: Any) -> list[dict[str, Any]]:
+    """The objects in a reply's list."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def by_id(count: int, found: Iterable[tuple[Any, Result]]) -> list[Result]:
+    """Puts results in the order of the entries, whose IDs are their positions."""
+    results: dict[str, Result] = {}
+    for entry_id, result in found:
+        if isinstance(entry_id, str):
+            results[entry_id] = REPEATED if entry_id in results else result
+    return [results.get(str(position), MISSING) for position in range(count)]
+
+
+def by_position(count: int, found: Any, read: Callable[[dict[str, Any]], Result]) -> list[Result]:
+    if not isinstance(found, list):
+        return [UNREADABLE] * count
+    if len(found) != count:
+        return [MISCOUNTED] * count
+    return [read(item) if isinstance(item, dict) else UNREADABLE for item in found]
+
+
+def bad_certificate(error: BaseException | None) -> bool:
+    """Verification comes before sending. Any other TLS error may have come while reading the reply."""
+    from ssl import SSLCertVerificationError
+
+    while error and not isinstance(error, SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def succeeded(message_id: Any) -> Result:
+    """Where the provider gives each accepted entry an ID, that ID is the evidence."""
+    return Result(Verdict.SUCCEEDED, "", "", message_id) if message_id and isinstance(message_id, str) else UNREADABLE
+
+
+def leaves(document: Any) -> Iterator[tuple[str, Any]]:
+    """Every plain value in a parsed payload, with its dotted path."""
+    waiting = [("", document)]
+    while waiting:
+        path, value = waiting.pop()
+        if isinstance(value, dict | list):
+            children = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += reversed([(f"{path}.{key}" if path else str(key), child) for key, child in children])
+        else:
+            yield path, value
