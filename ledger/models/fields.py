@@ -1,0 +1,39 @@
+"""Column types and lookups that the tables share."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.db import models
+
+from ledger.models import sets
+
+if TYPE_CHECKING:
+    TextField = models.TextField[str, str]
+else:
+    TextField = models.TextField
+
+
+class KeyField(TextField):
+    """Text in byte order on both databases, so that one index serves equality and prefix ranges."""
+
+    def db_type(self, connection: Any) -> str:
+        return 'text COLLATE "C"' if connection.vendor == "postgresql" else "text"
+
+
+@models.IntegerField.register_lookup
+@models.TextField.register_lookup
+@models.ForeignObject.register_lookup
+class Among(models.Lookup):  # type: ignore[type-arg]
+    """`in` for any number of integers or texts, passed as one parameter."""
+
+    lookup_name = "among"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, Any]:
+        column, params = self.process_lhs(compiler, connection)
+        condition, values = sets.among(column, self.rhs)
+        return condition, (*params, values)
+
+
+# For links from tables with a row for each record: the database's check and Django's full index would each cost
+# more than the write itself. `verify` proves these links instead, and the tables declare the indexes they need.
+LOOSE: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}

@@ -1,0 +1,28 @@
+"""Signs of life from the background processes."""
+
+from datetime import datetime, timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from ledger.text import storable
+
+
+class Pulse(models.Model):
+    BEAT = "beat"
+    WORKER = "worker"
+    VERIFY = "verify"
+    LATE = timedelta(seconds=30)
+
+    name = models.TextField(primary_key=True)
+    at = models.DateTimeField()
+    problem = models.TextField(default="")
+
+    @classmethod
+    def record(cls, name: str, problem: str = "", at: datetime | None = None) -> None:
+        pulse = cls(name, at or timezone.now(), storable(problem, 4000))
+        cls.objects.bulk_create([pulse], update_conflicts=True, unique_fields=["name"], update_fields=["at", "problem"])
+
+    @property
+    def alive(self) -> bool:
+        return timezone.now() - self.at < self.LATE

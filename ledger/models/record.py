@@ -1,0 +1,148 @@
+"""Records, their revisions, and the causes that their failures share."""
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.destination import Destination
+from ledger.models.fields import LOOSE, KeyField
+
+
+class State:
+    PENDING = "pending"
+    SENDING = "sending"
+    SUCCEEDED = "succeeded"
+    RETRYING = "retrying"
+    EXHAUSTED = "exhausted"
+    INVALID = "invalid"
+    CORRECTING = "correcting"
+    UNKNOWN = "unknown"
+    DISCARDED = "discarded"
+
+    OPEN = (RETRYING, EXHAUSTED, INVALID, CORRECTING, UNKNOWN)
+    FINISHED = (SUCCEEDED, DISCARDED)
+    ALL = (PENDING, SENDING, SUCCEEDED, *OPEN, DISCARDED)
+
+
+class Consumer:
+    """What the consumer has said of the current revision. Empty where no receipt is expected."""
+
+    AWAITED = "awaited"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    SILENT = "silent"  # No receipt by the deadline.
+    DISMISSED = "dismissed"  # Failed or silent, and closed by a person.
+
+    OPEN = (FAILED, SILENT)
+
+
+class Turn:
+    """A record's place in its group. Empty on a destination that keeps no order."""
+
+    WAITING = "waiting"
+    HEAD = "head"
+    OUT = "out"
+
+
+class Cause(models.Model):
+    destination = models.ForeignKey(Destination, models.PROTECT, related_name="causes")
+    code = models.TextField()
+    pattern = models.TextField()  # The message with its variable parts masked.
+    fingerprint = models.BigIntegerField(unique=True)
+    note = models.TextField(default="")  # How to fix it.
+    created_at = models.DateTimeField()
+
+
+OPEN = Q(is_open=True)
+
+
+class Record(models.Model):
+    """Written only by `ledger.transitions`."""
+
+    destination = models.ForeignKey(Destination, related_name="records", **LOOSE)
+    event_id = KeyField()
+    reference = KeyField(null=True)
+    imported = models.ForeignKey("Import", related_name="records", **LOOSE)
+    original_hash = models.BigIntegerField()  # Outlives corrections and retention, so a re-import is recognised.
+    created_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+    version = models.IntegerField(default=1)  # Rises with each change, so a stale tab or preview does nothing.
+
+    state = models.TextField(default=State.PENDING)
+    prior_state = models.TextField(default="")  # Where hand back and restore lead.
+    revision = models.IntegerField(default=1)
+    size = models.IntegerField()  # Of the current payload, so that a claim need not read it to know.
+    pruned = models.BooleanField(default=False)  # Its payloads and attempts are no longer kept.
+
+    due_at = models.DateTimeField(null=True)  # Set exactly when it may be claimed from that time on.
+    attempts = models.IntegerField(default=0)
+    charged = models.IntegerField(default=0)  # The attempts that count against `max_attempts`.
+    batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The latest.
+    batch_limit = models.IntegerField(null=True)  # While a refused call is being split.
+    refused_at = models.DateTimeField(null=True)
+
+    doubt_since = models.DateTimeField(null=True)
+    risk_accepted = models.BooleanField(default=False)  # A person allowed one more write in spite of the doubt.
+    arrived = models.BooleanField(default=False)  # Evidence came in while it was `sending`.
+    duplicated = models.BooleanField(default=False)  # It may have been written twice.
+
+    group_key = KeyField(default="")
+    turn = models.TextField(default="")
+    position = models.BigIntegerField(null=True)
+
+    is_open = models.BooleanField(default=False)  # An open failure: by its state, or by its consumer's.
+    first_failed_at = models.DateTimeField(null=True)
+    cause = models.ForeignKey(Cause, null=True, related_name="records", **LOOSE)
+    error_code = models.TextField(default="")
+    error_message = models.TextField(default="")
+    error_field = models.TextField(default="")
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
+
+    consumer = models.TextField(default="")
+    receipt_due_at = models.DateTimeField(null=True)
+
+    class Meta:
+        # Most indexes are partial, so that records which simply succeed do not pay for them.
+        indexes = [
+            models.Index(name="record_import", fields=["imported", "id"]),
+            models.Index(name="record_reference", fields=["reference"], condition=Q(reference__isnull=False)),
+            models.Index(name="record_due", fields=["destination", "due_at", "id"], condition=Q(due_at__isnull=False)),
+            models.Index(
+                name="record_line", fields=["destination", "group_key", "position"], condition=Q(turn=Turn.WAITING)
+            ),
+            models.Index(name="record_waiting", fields=["destination", "position"], condition=Q(turn=Turn.WAITING)),
+            models.Index(name="record_open", fields=["first_failed_at", "id"], condition=OPEN),
+            models.Index(name="record_open_destination", fields=["destination", "first_failed_at"], condition=OPEN),
+            models.Index(name="record_open_state", fields=["state", "first_failed_at", "id"], condition=OPEN),
+            models.Index(name="record_open_cause", fields=["cause", "first_failed_at", "id"], condition=OPEN),
+            models.Index(name="record_open_batch", fields=["batch"], condition=OPEN),
+            models.Index(name="record_owner", fields=["owner", "first_failed_at"], condition=Q(owner__isnull=False)),
+            models.Index(name="record_discarded", fields=["id"], condition=Q(state=State.DISCARDED)),
+            models.Index(name="record_receipt", fields=["receipt_due_at"], condition=Q(receipt_due_at__isnull=False)),
+        ]
+        constraints = [
+            models.UniqueConstraint(name="record_identity", fields=["event_id", "destination"]),
+            models.UniqueConstraint(
+                name="record_head", fields=["destination", "group_key"], condition=Q(turn=Turn.HEAD)
+            ),
+        ]
+
+
+class Revision(models.Model):
+    pk = models.CompositePrimaryKey("record_id", "number")
+    record = models.ForeignKey(Record, related_name="revisions", **LOOSE)
+    number = models.IntegerField(default=1)
+    token = models.TextField()
+    receipt = models.TextField(default="")  # The consumer's word: completed or failed.
+    attributes = models.TextField(default="")  # JSON, in the form of `providers.base.Attributes`.
+    payload = models.TextField()
+
+
+class Vacancy(models.Model):
+    """A note that a group may need a new head. Only a claim moves heads, so nothing else locks a group."""
+
+    destination = models.ForeignKey(Destination, related_name="+", **LOOSE)
+    group_key = KeyField()
+
+    class Meta:
+        indexes = [models.Index(name="vacancy_destination", fields=["destination", "id"])]

@@ -1,0 +1,156 @@
+"""Reads and writes many rows in one statement, on SQLite and PostgreSQL alike.
+
+Rows travel as JSON in a single parameter. The ORM spends more time on a row than sending it takes, and Python's
+sqlite3 gives up the interpreter lock for each row it steps over, then queues behind every sending thread.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cache
+from itertools import starmap
+from typing import Any, TypeVar
+
+import msgspec
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.models import Model
+
+S = TypeVar("S", bound=msgspec.Struct)
+
+# A column's values: a list or tuple with one for each row, or else the one value that all rows share.
+Columns = Mapping[str, Any]
+
+
+@cache
+def on_postgres() -> bool:
+    return connections[DEFAULT_DB_ALIAS].vendor == "postgresql"
+
+
+def locking(clause: str) -> str:
+    """SQLite needs no row locks: its transactions take the one write lock as they begin."""
+    return clause if on_postgres() else ""
+
+
+def among(column: str, values: Iterable[int] | Iterable[str]) -> tuple[str, str]:
+    """A condition that `column` is one of `values`, and its parameter."""
+    listed = list(values)
+    if not on_postgres():
+        return f"{column} IN (SELECT value FROM json_each(%s))", _json(listed)
+    if listed and isinstance(listed[0], str):
+        return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(%s::json)))", _json(listed)
+    return f"{column} = ANY(%s)", "{" + _json(listed)[1:-1] + "}"
+
+
+def execute(sql: str, params: Sequence[Any] = ()) -> int:
+    with connection.cursor() as cursor:
+        cursor.execute(sql, [_adapt(param) for param in params])
+        return int(cursor.rowcount)
+
+
+def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
+    """Runs `SELECT <the fields of shape> <rest>`. `shape` is an array-like struct."""
+    names = ", ".join(shape.__struct_fields__)
+    values = [_adapt(param) for param in params]
+    with connection.cursor() as cursor:
+        if on_postgres():
+            cursor.execute(f"SELECT {names} {rest}", values)
+            return list(starmap(shape, cursor.fetchall()))
+        cells, decoder = _sqlite_reader(shape)  # type: ignore[arg-type]
+        cursor.execute(f"SELECT json_group_array(json_array({cells})) FROM (SELECT {names} {rest})", values)
+        rows: list[S] = decoder.decode(cursor.fetchone()[0])
+        return rows
+
+
+def insert(model: type[Model], count: int, columns: Columns, conflict: str = "") -> int:
+    """Adds `count` rows, with the model's defaults for the columns not given. Returns how many went in."""
+    if not count:
+        return 0
+    given = {**_defaults(model), **columns}
+    cells, shared, source, rows = _values(model, count, given)
+    # SQLite cannot tell ON CONFLICT from a join's ON without the WHERE.
+    sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given)}) SELECT {', '.join(cells)} FROM {source} WHERE true"
+    return execute(f"{sql} {conflict}", [*shared, *rows])
+
+
+def update(model: type[Model], keys: Mapping[str, Sequence[int]], columns: Columns) -> None:
+    """Sets `columns` in the rows that `keys` name."""
+    count = len(next(iter(keys.values())))
+    if not count or not columns:
+        return
+    table = model._meta.db_table
+    cells, shared, source, rows = _values(model, count, {**columns, **keys}, varying=keys)
+    changes = ", ".join(f"{name} = {cell}" for name, cell in zip(columns, cells, strict=False))
+    match = " AND ".join(f"{table}.{name} = {cell}" for name, cell in zip(keys, cells[len(columns) :], strict=True))
+    execute(f"UPDATE {table} SET {changes} FROM {source} WHERE {match}", [*shared, *rows])
+
+
+def reserve_ids(model: type[Model], count: int) -> Sequence[int]:
+    """Rising primary keys that nothing else will get, so that rows can refer to each other before they are written."""
+    table = model._meta.db_table
+    if not count:
+        return []
+    with connection.cursor() as cursor:
+        if on_postgres():
+            cursor.execute(f"SELECT json_agg(nextval('{table}_id_seq'))::text FROM generate_series(1, %s)", [count])
+            return msgspec.json.decode(cursor.fetchone()[0], type=list[int])
+        cursor.execute("UPDATE sqlite_sequence SET seq = seq + %s WHERE name = %s RETURNING seq", [count, table])
+        if found := cursor.fetchall():
+            return list(range(found[0][0] - count + 1, found[0][0] + 1))
+        cursor.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", [table, count])
+        return list(range(1, count + 1))
+
+
+def transpose(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
+    return dict(zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True))
+
+
+def _values(
+    model: type[Model], count: int, columns: Columns, varying: Iterable[str] = ()
+) -> tuple[list[str], list[Any], str, list[Any]]:
+    """Each column's SQL, the parameters of those that all rows share, the table of the rest and its parameters."""
+    types = _types(model)
+    cells, shared, lists = [], [], list[Sequence[Any]]()
+    for name, values in columns.items():
+        listed = isinstance(values, list | tuple)
+        if not listed or (name not in varying and values.count(values[0]) == count):
+            cell = "%s"
+            shared.append(values[0] if listed else values)
+        else:
+            cell = f"v.c{len(lists)}" if on_postgres() else f"json_extract(v.value, '$[{len(lists)}]')"
+            if types[name] == "datetime":
+                times = {time: _adapt(time) for time in set(values)}
+                values = [times[time] for time in values]
+            lists.append(values)
+        cells.append(f"{cell}::{types[name]}" if on_postgres() else cell)
+    lists = lists or [[0] * count]
+    if not on_postgres():
+        return cells, shared, "json_each(%s) AS v", [_json(list(zip(*lists, strict=True)))]
+    calls = ", ".join(["json_array_elements_text(%s::json)"] * len(lists))
+    names = ", ".join(f"c{n}" for n in range(len(lists)))
+    return cells, shared, f"ROWS FROM ({calls}) AS v({names})", [_json(values) for values in lists]
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _adapt(value: Any) -> Any:
+    if isinstance(value, datetime) and not on_postgres():
+        return str(value.astimezone(UTC).replace(tzinfo=None))  # As Django stores it.
+    return value
+
+
+@cache
+def _types(model: type[Model]) -> dict[str, str]:
+    return {str(f.column): str(f.cast_db_type(connection)) for f in model._meta.fields if f.column}
+
+
+@cache
+def _defaults(model: type[Model]) -> dict[str, Any]:
+    return {str(f.column): f.default for f in model._meta.fields if f.has_default() and not callable(f.default)}
+
+
+@cache
+def _sqlite_reader(shape: type[msgspec.Struct]) -> tuple[str, Any]:
+    fields = msgspec.structs.fields(shape)
+    cells = (f"{f.name} || 'Z'" if f.type in (datetime, datetime | None) else f.name for f in fields)
+    return ", ".join(cells), msgspec.json.Decoder(list[shape], strict=False)  # type: ignore[valid-type]

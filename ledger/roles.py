@@ -1,0 +1,47 @@
+"""Who is acting, and what their role allows."""
+
+import getpass
+from dataclasses import dataclass
+from typing import Any
+
+from ledger.errors import Problem
+
+# Django groups. Each role may do all that the ones before it may.
+ROLES = ("viewer", "support", "operator", "admin")
+# Tokens may also carry these, which allow their own endpoints and nothing else.
+PROGRAM_ROLES = ("producer", "consumer")
+
+
+class Forbidden(Problem):
+    pass
+
+
+@dataclass(frozen=True)
+class Actor:
+    name: str
+    role: str
+    user_id: Any = None
+
+    @classmethod
+    def of(cls, user: Any) -> "Actor":
+        groups = set(user.groups.values_list("name", flat=True))
+        role = "admin" if user.is_superuser else next((role for role in reversed(ROLES) if role in groups), "")
+        return cls(user.get_username(), role, user.pk)
+
+    @classmethod
+    def at_terminal(cls) -> "Actor":
+        """Whoever can run commands can already read and write the store."""
+        try:
+            return cls(f"{getpass.getuser()} (command line)", "admin")
+        except (KeyError, OSError):  # A container's user may have no name.
+            return cls("command line", "admin")
+
+    def may(self, role: str) -> bool:
+        return self.role in ROLES[ROLES.index(role) :]
+
+    def require(self, role: str) -> None:
+        if not self.may(role):
+            raise Forbidden(f"This needs the {role} role.")
+
+
+SYSTEM = Actor("BatchOps", "admin")

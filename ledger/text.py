@@ -1,0 +1,23 @@
+"""Makes other people's text safe to store and to print."""
+
+import re
+
+# PostgreSQL refuses NUL, and a lone surrogate has no UTF-8 form.
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+# A terminal would obey these.
+CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def storable(text: object, limit: int | None = 1000) -> str:
+    whole = str(text)
+    if limit and len(whole) > limit:
+        whole = whole[: limit - 1] + "…"
+    return UNSTORABLE.sub("\ufffd", whole)
+
+
+def printable(text: object) -> str:
+    return CONTROLS.sub("\ufffd", str(text))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
