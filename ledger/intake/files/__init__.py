@@ -1,0 +1,87 @@
+"""Reads CSV, TSV, JSON Lines, JSON arrays and XLSX as rows. Nothing here touches the database."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ledger.errors import Problem
+from ledger.intake.files import limits
+from ledger.intake.files.delimited import Delimited
+from ledger.intake.files.objects import Array, Lines
+from ledger.intake.files.reading import Reading
+from ledger.intake.files.table import Table
+from ledger.intake.files.text import ADVICE, Text
+from ledger.intake.files.workbook import Workbook
+from ledger.intake.rows import Row
+
+__all__ = ["Reading", "Table", "read", "rows_from_array", "rows_from_ndjson"]
+
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an old Excel workbook, or one with a password. Save it as XLSX without a password, or as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"%PDF-": "a PDF. Export the data as CSV, XLSX or JSON",
+    b"PAR1\x15": "in Parquet format. Export the data as CSV or JSON Lines",
+}
+
+
+def read(
+    path: Path, name: str, *, encoding: str = "", schema: dict[str, Any] | None = None, id_field: str = ""
+) -> Reading:
+    """Works out a file's layout from its content. `name`, as the user knows the file, only settles doubt.
+
+    Call `count()` before keeping any row: that is what checks the file to its end.
+    """
+    try:
+        if path.exists() and not path.is_file():
+            raise Problem(f"{name} is not a regular file.")
+        if path.stat().st_size > limits.FILE_BYTES:
+            raise Problem(f"{name} is larger than the limit of {limits.in_mib(limits.FILE_BYTES)}. Split it.")
+        with path.open("rb") as stream:
+            magic = stream.read(8)
+    except OSError as error:
+        raise Problem(f"{name} cannot be read: {error.strerror}.") from None
+    if magic.startswith(b"PK\x03\x04"):
+        return Workbook(path, schema, id_field)
+    for start, verdict in _OTHER_FORMATS.items():
+        if magic.startswith(start):
+            raise Problem(f"{name} is {verdict}.")
+
+    text = Text.of(lambda: path.open("rb"), encoding)
+    head = text.head()
+    first = head.lstrip().partition("\n")[0].rstrip()
+    suffix = Path(name).suffix.lower()
+    if "\0" in first[:4]:
+        raise Problem(f"{name} is not text, or is UTF-16 without a byte-order mark. {ADVICE}")
+    if re.match(r"<(\?xml|!doctype|html|table)", first, re.IGNORECASE):
+        raise Problem(f"{name} is HTML or XML. Save it as CSV, XLSX or JSON.")
+    if re.match(r"\s*\[\s*(\{|\]\s*\Z)", head) or (suffix == ".json" and not first.startswith("{")):
+        return Array(text)
+    if first == "{" or (suffix == ".json" and first.endswith(("[", "{", ","))):
+        raise Problem(f"{name} starts with an object that spans lines. Give one object a line, or an array of objects.")
+    if suffix in (".jsonl", ".ndjson", ".json") or re.match(r'\{\s*["}]', first):
+        if "\n" not in head.strip() and re.search(r"\}\r+\{", head):
+            raise Problem(f"The lines of {name} end in a carriage return alone. Save it with LF or CRLF line ends.")
+        return Lines(text)
+    return Delimited(text, head, schema, id_field, usual="\t" if suffix in (".tsv", ".tab") else ",")
+
+
+def rows_from_array(body: bytes) -> Iterator[Row]:
+    """A request's JSON array, numbered from 1. A broken body raises Problem here, before any row is given."""
+    return _checked(Array(_request(body), by_position=True))
+
+
+def rows_from_ndjson(body: bytes) -> Iterator[Row]:
+    """A request's JSON Lines, numbered by line. A body that is not UTF-8 raises Problem here."""
+    return _checked(Lines(_request(body)))
+
+
+def _request(body: bytes) -> Text:
+    return Text(partial(io.BytesIO, body), "utf_8", "UTF-8", advice="Send the request's body as UTF-8.")
+
+
+def _checked(reading: Reading) -> Iterator[Row]:
+    reading.count()
+    return reading.rows()

@@ -1,0 +1,170 @@
+"""Reads JSON Lines and JSON arrays. An object's own text is its payload."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice, pairwise
+from typing import Any, TextIO
+
+from ledger.errors import Flaw, Problem
+from ledger.intake.files import limits
+from ledger.intake.files.reading import Reading, oversized, too_long
+from ledger.intake.files.text import BLOCK, Text
+from ledger.intake.rows import Row
+from ledger.payloads import dump, parse
+
+_SPACE = re.compile(r"[ \t\r\n]*")
+_AFTER_ELEMENT = re.compile(r"[ \t\r\n]*([,\]])")
+_skim = json.JSONDecoder(parse_int=len, parse_float=len).raw_decode  # Only finds where a value ends.
+
+
+class Objects(Reading):
+    def __init__(self, text: Text) -> None:
+        self.text, self.encoding, self.notes = text, text.label, []
+
+    @property
+    def fields(self) -> list[str]:  # type: ignore[override]
+        return next((list(row.document) for row in islice(self.rows(), 100) if not row.error), [])
+
+    def count(self) -> int:
+        return sum(1 for _ in self._texts())
+
+    def rows(self) -> Iterator[Row]:
+        return (_row(line, payload) for line, payload in self._texts())
+
+    def _texts(self) -> Iterator[tuple[int, str]]:
+        raise NotImplementedError
+
+
+class Lines(Objects):
+    format = "JSON Lines"
+
+    def _texts(self) -> Iterator[tuple[int, str]]:
+        longest = limits.ROW_BYTES + 2
+        with self.text.open("\n") as stream:
+            for number, line in enumerate(iter(partial(stream.readline, longest), ""), 1):
+                if line[-1] == "\n":
+                    line = line[:-2] if line.endswith("\r\n") else line[:-1]
+                elif len(line) == longest:
+                    while (rest := stream.readline(BLOCK)) and rest[-1] != "\n":
+                        pass
+                if too_long(line) or (line and not line.isspace()):
+                    yield number, line
+
+
+class Array(Objects):
+    format = "JSON array"
+
+    def __init__(self, text: Text, *, by_position: bool = False) -> None:
+        super().__init__(text)
+        self.by_position = by_position
+        if not by_position and any(a[0] == b[0] for a, b in pairwise(islice(self._texts(), 20))):
+            self.by_position = True
+            self.notes.append("The array's elements share lines, so rows are numbered by their place in it.")
+
+    def _texts(self) -> Iterator[tuple[int, str]]:
+        with self.text.open("") as stream:
+            for position, (line, element) in enumerate(_Scanner(stream).elements(), 1):
+                yield position if self.by_position else line, element
+
+
+class _Scanner:
+    """Cuts an array into its elements, holding little more than one at a time."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream, self.buffer, self.at, self.line = stream, "", 0, 1
+
+    def elements(self) -> Iterator[tuple[int, str]]:
+        if self._peek() != "[":
+            raise self._broken("it does not start with “[”", self.at)
+        self.at += 1
+        closed = self._peek() == "]"
+        self.at += closed
+        while not closed:
+            if self._peek() == "]":
+                raise self._broken("a comma follows its last element", self.at)
+            end, after = self._element()
+            yield self.line, self.buffer[self.at : end]
+            self._move(after.end())
+            closed = after[1] == "]"
+        if self._peek():
+            raise self._broken("there is more text after its closing “]”", self.at)
+
+    def _element(self) -> tuple[int, re.Match[str]]:
+        while True:
+            try:
+                end = _skim(self.buffer, self.at)[1]
+                if after := _AFTER_ELEMENT.match(self.buffer, end):
+                    return end, after
+                cause = "a comma or the closing “]” is missing"
+            except json.JSONDecodeError as error:
+                cause, end = error.msg.removesuffix(" at").removesuffix(" starting").lower(), error.pos
+            except RecursionError:
+                raise self._broken(f"an element is nested more than {limits.NESTING} deep", self.at) from None
+            # The fault may only be that the buffer ends inside the element.
+            if len(self.buffer) - self.at > limits.SCAN_CHARACTERS:
+                raise self._broken(f"{cause}, or an element is larger than {limits.in_mib(limits.ROW_BYTES)}", end)
+            if not self._fill():
+                raise self._broken(cause, end)
+
+    def _peek(self) -> str:
+        """Moves to the next character that is not white space, and returns it."""
+        while True:
+            self._move(_SPACE.match(self.buffer, self.at).end())  # type: ignore[union-attr]
+            if self.at < len(self.buffer) or not self._fill():
+                return self.buffer[self.at : self.at + 1]
+
+    def _move(self, to: int) -> None:
+        self.line += self.buffer.count("\n", self.at, to)
+        self.at = to
+
+    def _fill(self) -> bool:
+        # Doubling keeps the time spent on a long element linear.
+        if more := self.stream.read(max(BLOCK, len(self.buffer) - self.at)):
+            self.buffer, self.at = self.buffer[self.at :] + more, 0
+        return bool(more)
+
+    def _broken(self, cause: str, where: int) -> Problem:
+        line = self.line + self.buffer.count("\n", self.at, where)
+        return Problem(f"The JSON array is broken on line {line:,}: {cause}.")
+
+
+def _row(line: int, payload: str) -> Row:
+    if too_long(payload):
+        return oversized(line, payload)
+    try:
+        document = parse(payload)
+    except Flaw as flaw:
+        return Row(line, payload, error=flaw.message)
+    if type(document) is not dict:
+        return Row(line, payload, error='The row is JSON, but not an object such as {"id": 1}.')
+    if error := fault_in(payload, document):
+        return Row(line, payload, error=error)
+    return Row(line, payload, document=document)
+
+
+def fault_in(text: str, value: Any) -> str:
+    """Why valid JSON cannot be taken, if it cannot. Counting characters clears nearly every row."""
+    if text.count("{") + text.count("[") > limits.NESTING and _too_deep(value):
+        return f"The row is nested more than {limits.NESTING} levels deep."
+    # Parsing drops a repeated key, and a colon with it. Only an escaped colon could hide that.
+    colons = text.count(":")
+    if (type(value) is dict and colons == len(value)) or (colons == dump(value).count(":") and "\\u003" not in text):
+        return ""
+    repeated: list[str] = []
+
+    def look(pairs: list[tuple[str, Any]]) -> None:
+        repeated.extend(key for key, times in Counter(key for key, _ in pairs).items() if times > 1)
+
+    json.loads(text, object_pairs_hook=look, parse_int=len, parse_float=len)
+    return f"The key “{repeated[0][:80]}” appears twice, so its value is unclear." if repeated else ""
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(limits.NESTING):
+        children = (child for node in level for child in (node.values() if type(node) is dict else node))
+        level = [child for child in children if type(child) in (dict, list)]
+    return bool(level)

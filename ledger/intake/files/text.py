@@ -1,0 +1,97 @@
+"""Opens a file's bytes as text."""
+
+import codecs
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import BinaryIO, Self, TextIO
+
+from charset_normalizer import from_bytes
+
+from ledger.errors import Problem
+
+# In order of preference: bytes that are valid UTF-8 are UTF-8, however odd their text looks.
+ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+GARBLED = 0.2  # charset-normalizer's own threshold, applied only where any bytes at all would decode.
+ADVICE = "Save it as UTF-8, or name its encoding (--encoding)."
+BLOCK = 1 << 16
+
+_CUT_SHORT = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
+_MIXED = re.compile("Ã[¡-¼]|â€[™œ“”]")  # UTF-8's accents and punctuation, as Windows-1252 shows them.
+
+_MARK = "\udfff"  # No decoded text holds a lone surrogate.
+codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Text:
+    """Bytes that can be read as text any number of times."""
+
+    source: Callable[[], BinaryIO]
+    codec: str
+    label: str
+    advice: str = ADVICE
+
+    @classmethod
+    def of(cls, source: Callable[[], BinaryIO], encoding: str = "") -> Self:
+        codec = encoding or _detect(source)
+        try:
+            io.TextIOWrapper(io.BytesIO(), codec)
+        except (LookupError, ValueError):
+            raise Problem(f"“{encoding}” is not a known encoding. Try utf-8, utf-16 or windows-1252.") from None
+        return cls(source, codec, encoding or ENCODINGS[codec])
+
+    @contextmanager
+    def open(self, newline: str) -> Iterator[TextIO]:
+        """The text after any byte-order mark. Bytes that don't decode refuse the file."""
+        try:
+            with io.TextIOWrapper(self.source(), self.codec, newline=newline) as stream:
+                if stream.read(1) != "\ufeff":
+                    stream.seek(0)
+                yield stream
+        except UnicodeError:
+            raise Problem(f"Line {self._bad_line():,} is not valid {self.label}. {self.advice}") from None
+
+    def head(self) -> str:
+        with self.open("") as stream:
+            return stream.read(4 * BLOCK)
+
+    def _bad_line(self) -> int:
+        line = 1
+        with io.TextIOWrapper(self.source(), self.codec, errors="batchops.mark") as stream:
+            try:
+                while block := stream.read(BLOCK):
+                    before, found, _ = block.partition(_MARK)
+                    line += before.count("\n")
+                    if found:
+                        break
+            except UnicodeError:  # UTF-16 without its mark fails before any error handler is asked.
+                pass
+        return line
+
+
+def _detect(source: Callable[[], BinaryIO]) -> str:
+    matches = from_bytes(_sample(source), cp_isolation=list(ENCODINGS), threshold=1e9, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: list(ENCODINGS).index(match.encoding), default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos >= GARBLED):
+        raise Problem(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {ADVICE}")
+    if match.encoding == "cp1252" and _MIXED.search(str(match)):
+        raise Problem("The file is partly UTF-8 and partly not, as when two files are joined. Save it all as UTF-8.")
+    return match.encoding
+
+
+def _sample(source: Callable[[], BinaryIO]) -> bytes:
+    """The first lines that are not plain ASCII, wherever they are: a large file cannot be handed over whole."""
+    with source() as stream:
+        for block in iter(partial(stream.read, BLOCK), b""):
+            if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                return block[:2]
+            if not block.isascii():
+                block += stream.read(16 * BLOCK)
+                if stream.read(1):
+                    block = _CUT_SHORT.sub(b"", block)
+                return b"\n".join(line for line in block.splitlines() if not line.isascii())
+    return b""
