@@ -1,0 +1,49 @@
+"""EventBridge, which answers with success for a bus that does not exist."""
+
+import json
+from contextlib import suppress
+
+from ledger.sandbox.faults import Rule
+from ledger.sandbox.wire import Service
+from ledger.sandbox.world import Call, Json, answer, coded
+
+failure = coded(
+    retryable=("InternalFailure", "Internal service failure."),
+    throttled=("ThrottlingException", "Rate exceeded."),
+    permanent=("MalformedDetail", "The detail is malformed."),
+)
+
+
+def put_events(call: Call) -> Json:
+    entries = call.params["Entries"]
+    size = sum(len(entry[part].encode()) for entry in entries for part in ("Source", "DetailType", "Detail"))
+    call.require(1 <= len(entries) <= 10, "ValidationException", "A call takes 1 to 10 events.")
+    call.require(size < 1_048_576, "ValidationException", "The call is too large.")
+
+    def put(entry: Json, rule: Rule | None) -> list[Json]:
+        if not _is_object(entry["Detail"]):
+            rule = call.breach("MalformedDetail", "The detail is not a JSON object.")
+        about = {"Source": entry["Source"], "DetailType": entry["DetailType"]}
+        return answer(rule, lambda: {"EventId": call.accept(entry["Detail"], attributes=about).id}, failure)
+
+    rules = call.screen([entry["Detail"] for entry in entries])
+    results = [result for results in map(put, entries, rules) for result in results]
+    return {"FailedEntryCount": sum("ErrorCode" in result for result in results), "Entries": results}
+
+
+def lose_events(call: Call) -> Json:
+    return {"FailedEntryCount": 0, "Entries": [{"EventId": call.world.new_id()} for _ in call.params["Entries"]]}
+
+
+def _is_object(detail: str) -> bool:
+    with suppress(ValueError):
+        return isinstance(json.loads(detail), dict)
+    return False
+
+
+SERVICE = Service(
+    target=lambda params: (params.get("Name") or params["Entries"][0]["EventBusName"]).rpartition("/")[2],
+    sends={"PutEvents": put_events},
+    reads={"DescribeEventBus": lambda call: {"Name": call.target.name}},
+    if_missing={"PutEvents": lose_events},
+)
