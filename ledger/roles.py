@@ -24,7 +24,7 @@ class Actor:
 
     @classmethod
     def of(cls, user: Any) -> "Actor":
-        groups = set(user.groups.values_list("name", flat=True))
+        groups = {group.name for group in user.groups.all()}
         role = "admin" if user.is_superuser else next((role for role in reversed(ROLES) if role in groups), "")
         return cls(user.get_username(), role, user.pk)
 

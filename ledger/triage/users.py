@@ -1,0 +1,144 @@
+"""People's accounts and roles. No change leaves the installation without an admin."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.contrib.auth import password_validation
+from django.contrib.auth.models import Group, User
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from ledger.errors import Problem
+from ledger.models import Activity
+from ledger.roles import ROLES, SYSTEM, Actor
+from ledger.text import storable
+
+MIN_PASSWORD_LENGTH = 12
+_ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # No two that look alike.
+
+
+def random_password() -> str:
+    """About 99 bits, in groups that are easy to read out and type."""
+    return "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
+
+
+def listing() -> list[tuple[User, str]]:
+    """Every user with their role, by name."""
+    users = User.objects.order_by("username").prefetch_related("groups")
+    return [(user, Actor.of(user).role) for user in users]
+
+
+def named(name: str) -> User:
+    if user := User.objects.filter(username=User.normalize_username(storable(name.strip()))).first():
+        return user
+    raise Problem(f"There is no user called '{storable(name, 80)}'.")
+
+
+def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
+    """Returns the password, which is random unless one is given."""
+    actor.require("admin")
+    user = User(username=User.normalize_username(name.strip()))
+    try:
+        user.clean_fields(exclude=["password"])
+    except ValidationError:
+        raise Problem("A user's name is up to 150 letters, digits and the signs @ . + - _, with no spaces.") from None
+    password = _give_password(user, password)
+    with _one_change_at_a_time():
+        if taken := User.objects.filter(Q(username=user.username) | Q(username__iexact=user.username)).first():
+            raise Problem(f"There is already a user called '{taken.username}'.")
+        user.save()
+        user.groups.add(_group(role))
+        Activity.log(actor, "user_added", f"Added the user {user.username} with the {role} role.")
+    return password
+
+
+def add_first_admin() -> tuple[str, str] | None:
+    """The name and password of a new admin, if there is no admin yet."""
+    with _one_change_at_a_time():
+        if _admins().exists():
+            return None
+        taken = User.objects.filter(username__iexact="admin").exists()
+        name = f"admin-{secrets.token_hex(2)}" if taken else "admin"
+        return name, add(name, "admin", SYSTEM)
+
+
+def set_role(name: str, role: str, actor: Actor) -> None:
+    actor.require("admin")
+    with _one_change_at_a_time():
+        user, group = named(name), _group(role)
+        if Actor.of(user).role == role:
+            return
+        _keep_an_admin(user)
+        user.groups.remove(*Group.objects.filter(name__in=ROLES))
+        user.groups.add(group)
+        User.objects.filter(pk=user.pk).update(is_superuser=False)
+        Activity.log(actor, "user_role_changed", f"Gave the user {user.username} the {role} role.")
+
+
+def disable(name: str, actor: Actor) -> None:
+    """The user is logged out and cannot log in. Their history stays."""
+    actor.require("admin")
+    with _one_change_at_a_time():
+        user = named(name)
+        _keep_an_admin(user)
+        if User.objects.filter(pk=user.pk, is_active=True).update(is_active=False):
+            Activity.log(actor, "user_disabled", f"Disabled the user {user.username}.")
+
+
+def enable(name: str, actor: Actor) -> None:
+    actor.require("admin")
+    with _one_change_at_a_time():
+        user = named(name)
+        if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
+            Activity.log(actor, "user_enabled", f"Enabled the user {user.username}.")
+
+
+def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
+    """Returns the new password. The user is logged out everywhere."""
+    actor.require("admin")
+    user = named(name)
+    password = _give_password(user, password)
+    with transaction.atomic():
+        user.save(update_fields=["password"])
+        Activity.log(actor, "user_password_reset", f"Reset the password of the user {user.username}.")
+    return password
+
+
+def _give_password(user: User, password: str | None) -> str:
+    if password is None:
+        password = random_password()
+    elif len(password) < MIN_PASSWORD_LENGTH:
+        raise Problem(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
+    elif storable(password) != password:
+        raise Problem("That password holds characters that cannot be typed into the log-in form.")
+    try:
+        password_validation.validate_password(password, user)
+    except ValidationError as error:
+        raise Problem(" ".join(error.messages)) from None
+    user.set_password(password)
+    return password
+
+
+def _group(role: str) -> Group:
+    if role not in ROLES:
+        raise Problem(f"There is no role called '{storable(role, 80)}'. Choose from: {', '.join(ROLES)}.")
+    return Group.objects.get_or_create(name=role)[0]
+
+
+@contextmanager
+def _one_change_at_a_time() -> Iterator[None]:
+    """Or two admins could each disable the other."""
+    with transaction.atomic():
+        Group.objects.select_for_update().get(pk=_group("admin").pk)
+        yield
+
+
+def _admins() -> QuerySet[User]:
+    return User.objects.filter(Q(groups__name="admin") | Q(is_superuser=True), is_active=True)
+
+
+def _keep_an_admin(leaving: User) -> None:
+    if set(_admins().values_list("pk", flat=True)) == {leaving.pk}:
+        raise Problem(f"{leaving.username} is the only admin. Make someone else an admin first.")

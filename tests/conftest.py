@@ -1,0 +1,191 @@
+"""Fixtures that any test may use. docs/contributing.md describes them."""
+
+import json
+import os
+
+import pytest
+from django.conf import settings
+from django.db import connections
+from django.test import Client
+
+from ledger.roles import SYSTEM
+from ledger.triage import users
+from tests.support.installation import Installation
+from tests.support.servers import Postgres, Redis
+from tests.support.site import Site
+
+ON_POSTGRES = settings.TEST_DATABASE == "postgresql"
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server", "database_url"}
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    for item in items:
+        uses_one = item.get_closest_marker("django_db") or DATABASE_FIXTURES.intersection(item.fixturenames)
+        if uses_one and not item.get_closest_marker("once"):
+            item.add_marker("database")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("CI") == "true":
+        report.outcome, report.longrepr = "failed", f"No test may skip when CI=true. {report.longrepr[2]}"
+    return report
+
+
+# Servers
+
+
+@pytest.fixture(scope="session")
+def needs_postgres():
+    if not Postgres.programs():
+        pytest.skip("PostgreSQL is not installed: there is no initdb.")
+
+
+@pytest.fixture(scope="session")
+def postgres(needs_postgres):
+    """Shared by the tests of one process. To stop or restart a server, make a `Postgres` of your own."""
+    with Postgres(durable=False, max_connections=200) as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    if not Redis.program():
+        pytest.skip("Redis is not installed: there is no redis-server.")
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(request):
+    """Each pytest-xdist worker has its own folder and server, so the names need no suffix."""
+    if ON_POSTGRES:
+        server = request.getfixturevalue("postgres")
+        settings.DATABASES["default"] |= {
+            "HOST": "127.0.0.1",
+            "PORT": server.port,
+            "USER": "batchops",
+            "PASSWORD": server.password,
+        }
+        os.environ["DATABASE_URL"] = server.url("test_ledger")  # Child processes share the test database.
+
+
+# The product in this process
+
+
+@pytest.fixture
+def sandbox():
+    from ledger.sandbox import Sandbox
+
+    with Sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def destination(db, sandbox):
+    """`destination("orders", max_attempts=2)` adds an SQS destination, with a queue of that name in the sandbox."""
+    from ledger.triage import destinations
+
+    def add(name="orders", *, fifo=False, **settings):
+        queue_url = sandbox.create_queue(f"{name}.fifo" if fifo else name)
+        usual = {"queue_url": queue_url, "endpoint_url": sandbox.url, "region": "us-east-1"}
+        return destinations.add(name, "sqs", usual | settings, SYSTEM)
+
+    return add
+
+
+@pytest.fixture
+def submit(db):
+    """`submit(destination, [{"id": "a"}, '{"id": "b"}'])` takes dicts, or lines as they are, in as one import."""
+    from ledger.intake.take import take
+
+    from ledger.intake.rows import Row
+
+    def submit(destination, records, **options):
+        lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
+        return take(destination, [Row(number, line) for number, line in enumerate(lines, 1)], **options)
+
+    return submit
+
+
+@pytest.fixture
+def drain(transactional_db):
+    """`drain()` delivers in this process until nothing can move without a person."""
+    from ledger.delivery.drain import drain
+
+    return drain
+
+
+@pytest.fixture
+def client_as(db):
+    """`client_as("support")` is a test client logged in as `client.user`, who is named for the role."""
+
+    def log_in(role, name=None, **options):
+        name = name or role
+        if not any(user.username == name for user, _ in users.listing()):
+            users.add(name, role, SYSTEM)
+        client = Client(headers={"host": "localhost"}, **options)
+        client.user = users.named(name)
+        client.force_login(client.user, backend="django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return log_in
+
+
+# The product in processes of its own
+
+
+@pytest.fixture
+def database_url(request):
+    """An empty database of this run's kind. For SQLite that needs no URL."""
+    return request.getfixturevalue("postgres").new_database() if ON_POSTGRES else ""
+
+
+@pytest.fixture
+def installation(tmp_path, database_url):
+    """Not migrated yet."""
+    with Installation(tmp_path / "installation", database_url) as installation:
+        yield installation
+
+
+@pytest.fixture
+def site(installation):
+    return Site(installation)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support import browser
+
+    if not browser.program():
+        pytest.skip("Chromium is not installed: there is no chromium on the PATH.")
+    # Playwright keeps an event loop in this thread. Django then refuses queries, and opens separate connections.
+    with pytest.MonkeyPatch.context() as patch, browser.chromium() as chromium:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "true")
+        yield chromium
+        for connection in connections.all(initialized_only=True):
+            connection.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A Chromium page. An uncaught script error, or anything that the CSP blocks, fails the test."""
+    from tests.support.browser import WIDE
+
+    faults = []
+    with browser.new_context(viewport=WIDE) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        yield page
+    assert not faults

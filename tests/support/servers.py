@@ -1,0 +1,146 @@
+"""PostgreSQL and Redis servers of our own, on free loopback ports and in temporary folders."""
+
+import itertools
+import os
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import psycopg
+import redis
+
+from tests.support.processes import Process, free_port
+
+
+class Server:
+    """Use as a context manager, or call `start` and `close`. Port and files stay the same across a restart."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix=f"batchops-{type(self).__name__.lower()}-"))
+        self.port = free_port()
+        self.password = secrets.token_hex(16)  # Other users of the machine can reach loopback too.
+        self.process = None
+
+    def __enter__(self):
+        try:
+            self.start()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.close()
+
+    def start(self):
+        self.process = self.launch()
+        self.process.wait_until(self.answers)
+
+    def stop(self):
+        if self.process:
+            self.process.stop(self.stop_signal)
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def close(self):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class Postgres(Server):
+    """`durable=False` turns fsync off. Other keywords are server settings, such as `shared_buffers="1GB"`."""
+
+    stop_signal = signal.SIGINT  # PostgreSQL's fast shutdown, which does not wait for its clients.
+
+    @staticmethod
+    def programs():
+        """The folder that holds both initdb and postgres, if there is one. Debian keeps it off the PATH."""
+        found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: -float(path.parts[-3]))
+        if on_path := shutil.which("initdb"):
+            found.append(Path(on_path).resolve())
+        return next((path.parent for path in found if path.with_name("postgres").exists()), None)
+
+    def __init__(self, durable=True, **settings):
+        super().__init__()
+        self.settings = {"listen_addresses": "127.0.0.1", "port": self.port, "unix_socket_directories": ""}
+        if not durable:
+            self.settings |= {"fsync": "off", "full_page_writes": "off"}
+        self.settings |= settings
+        self._numbers = itertools.count(1)
+        # PostgreSQL refuses to run as root.
+        self._options = {"cwd": self.folder} | ({"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {})
+
+    def url(self, database="postgres"):
+        return f"postgresql://batchops:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def connect(self, database="postgres"):
+        return psycopg.connect(self.url(database), autocommit=True, connect_timeout=10)
+
+    def new_database(self):
+        """Makes an empty database and returns its URL."""
+        name = f"ledger_{next(self._numbers)}"
+        with self.connect() as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def launch(self):
+        data = self.folder / "data"
+        if not data.exists():
+            self._initialise(data)
+        settings = [f"--{name}={value}" for name, value in self.settings.items()]
+        return Process([self.programs() / "postgres", "-D", data, *settings], self.folder / "log", **self._options)
+
+    def _initialise(self, data):
+        password = self.folder / "password"
+        password.write_text(self.password)
+        if user := self._options.get("user"):
+            shutil.chown(self.folder, user)
+            shutil.chown(password, user)
+        locale = "C.UTF-8" if sys.platform == "linux" else "en_US.UTF-8"
+        options = ["--username=batchops", f"--pwfile={password}", "--auth=password", f"--locale={locale}"]
+        command = [self.programs() / "initdb", "--no-sync", *options, data]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._options)
+
+    def answers(self):
+        try:
+            self.connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+class Redis(Server):
+    """Keeps nothing on disk, so a restart loses everything."""
+
+    @staticmethod
+    def program():
+        return shutil.which("redis-server")
+
+    def url(self):
+        return f"redis://:{self.password}@127.0.0.1:{self.port}/0"
+
+    def connect(self):
+        return redis.Redis.from_url(self.url(), retry=None)
+
+    def flush(self):
+        with self.connect() as client:
+            client.flushall()
+
+    def launch(self):
+        options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--requirepass", self.password]
+        return Process([self.program(), *options], self.folder / "log", cwd=self.folder)
+
+    def answers(self):
+        try:
+            with self.connect() as client:
+                return client.ping()
+        except redis.ConnectionError:
+            return False
