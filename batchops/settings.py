@@ -1,6 +1,8 @@
 """Settings come from the environment; docs/settings.md lists them."""
 
+from datetime import timedelta
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import environ
 
@@ -13,7 +15,6 @@ REDIS_URL: str = env.str("REDIS_URL", "")
 
 SECRET_KEY = env.str("BATCHOPS_SECRET_KEY", "") or home.secret_key(BATCHOPS_HOME)
 DEBUG = False
-ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
 
 if env.str("DATABASE_URL", ""):
     DATABASES = {"default": env.db("DATABASE_URL")}
@@ -37,7 +38,12 @@ INSTALLED_APPS = [
     "ledger",
     "django.contrib.auth",
     "django.contrib.contenttypes",
+    "django.contrib.messages",
     "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+    "django_htmx",
+    "axes",
 ]
 
 ROOT_URLCONF = "batchops.urls"
@@ -45,10 +51,97 @@ USE_I18N = False
 USE_TZ = True
 TIME_ZONE = env.str("BATCHOPS_TIME_ZONE", "UTC")
 
+# The address that people type. With https, a proxy in front ends TLS and sets X-Forwarded-Proto and X-Forwarded-For.
+BATCHOPS_URL: str = env.str("BATCHOPS_URL", "").strip().rstrip("/")
+_public = urlsplit(BATCHOPS_URL.lower())
+if BATCHOPS_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
+    raise SystemExit("BATCHOPS_URL must be a scheme and a host with no path, such as https://batchops.example.com.")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.str("BATCHOPS_ALLOWED_HOSTS", "").replace(",", " ").split()]
+if BATCHOPS_URL:
+    ALLOWED_HOSTS.append(_public.netloc.removesuffix(f":{_public.port}"))
+    CSRF_TRUSTED_ORIGINS = [_public.geturl()]
+if _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 30 * 24 * 3600
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "ledger.web.middleware.PageMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+        "object-src": ["'none'"],
+    }
+}
+CSRF_FAILURE_VIEW = "ledger.web.errors.stale_form"
+# Browsers share cookies between the ports of a host, so Django's own names would clash with other projects'.
+CSRF_COOKIE_NAME = "batchops_csrf"
+SESSION_COOKIE_NAME = "batchops_session"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+LOGIN_URL = "login"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+# By name and address together, so that nobody's failures lock out a colleague or the same name elsewhere.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_CLIENT_IP_CALLABLE = "ledger.web.account.client_address"
+AXES_LOCKOUT_CALLABLE = "ledger.web.account.locked_out"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=10)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_VERBOSE = False
+
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+FORM_RENDERER = "ledger.web.forms.Renderer"
+_root = Path(__file__).parent.parent
+_loaders = ["django.template.loaders.filesystem.Loader", "django.template.loaders.app_directories.Loader"]
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_root / "templates"] if (_root / "manage.py").exists() else [],  # A wheel has them in the app.
+        "OPTIONS": {
+            # Set by hand because the template_partials app imports Django's admin, which slows every command.
+            "loaders": [("template_partials.loader.Loader", [("django.template.loaders.cached.Loader", _loaders)])],
+            "builtins": [
+                "django.templatetags.static",
+                "template_partials.templatetags.partials",
+                "ledger.templatetags.components",
+                "ledger.templatetags.formats",
+            ],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+                "ledger.web.access.context",
+            ],
+        },
+    }
+]
+
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "loggers": {"django.request": {"level": "ERROR"}},  # A refused or missing page is not news.
     "root": {"handlers": ["stderr"], "level": env.str("BATCHOPS_LOG_LEVEL", "WARNING")},
 }

@@ -1,0 +1,158 @@
+// Toasts, the dialog, selections, keys and live refresh. Pages opt in by attributes: see docs/pages.md.
+"use strict";
+(() => {
+  const on = (name, listener) => document.addEventListener(name, listener);
+  const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+  const dialog = document.getElementById("dialog");
+  const toasts = document.getElementById("toasts");
+  const offline = document.getElementById("offline");
+  const paragraph = (className, textContent) => Object.assign(document.createElement("p"), { className, textContent });
+
+  // Toasts
+
+  function expire(toast) {
+    setTimeout(() => (toast.matches(":hover") ? expire(toast) : toast.remove()), 5000 + 50 * toast.textContent.length);
+  }
+
+  function toast(text, level) {
+    expire(toasts.appendChild(paragraph(`toast ${level}`, text)));
+  }
+
+  function complain(text) {
+    if (!dialog.open) return toast(text, "error");
+    // A toast would be behind the dialog.
+    dialog.querySelector(".notice[role=alert]")?.remove();
+    const notice = paragraph("notice bad", text);
+    notice.role = "alert";
+    (dialog.querySelector(".body") ?? dialog).prepend(notice);
+    notice.scrollIntoView({ block: "nearest" });
+  }
+
+  all(".toast").forEach(expire);
+  on("toasts", ({ detail }) => detail.toasts.forEach(({ text, level }) => toast(text, level)));
+  on("htmx:afterRequest", ({ detail: { xhr, requestConfig } }) => {
+    const failed = xhr.status >= 400;
+    if (requestConfig?.headers["X-Live"]) offline.hidden = xhr.status > 0 && !failed;
+    else if (failed && !xhr.getResponseHeader("HX-Redirect")) {
+      const ours = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+      complain(ours ? xhr.responseText : `The server answered with an error (HTTP ${xhr.status}).`);
+    }
+  });
+  on("htmx:sendError", ({ target }) => {
+    if (!target.matches("[data-live]")) complain("BatchOps did not answer. Reload to see whether that was done.");
+  });
+
+  // The dialog, and menus
+
+  on("htmx:afterSwap", ({ target }) => {
+    if (target !== dialog) return;
+    if (!dialog.open) dialog.showModal();
+    const first = ["[aria-invalid=true]", "[autofocus]", ".field :is(input, select, textarea)", "footer .button"];
+    first.map((selector) => dialog.querySelector(selector)).find(Boolean)?.focus();
+  });
+  dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+  on("click", ({ target }) => {
+    if (target.closest("[data-close]")) dialog.close();
+    target.closest(".toast")?.remove();
+    for (const menu of all(".menu[open]")) if (!menu.firstElementChild.contains(target)) menu.open = false;
+  });
+
+  // Selections
+
+  function count() {
+    for (const scope of all("[data-selection]")) {
+      const boxes = all("[data-select]", scope);
+      const chosen = boxes.filter((box) => box.checked).length;
+      for (const label of all("[data-selected-count]", scope)) label.textContent = chosen.toLocaleString("en");
+      for (const button of all("[data-needs-selection]", scope)) button.disabled = !chosen;
+      for (const box of all("[data-select-all]", scope)) {
+        box.checked = chosen > 0 && chosen === boxes.length;
+        box.indeterminate = chosen > 0 && chosen < boxes.length;
+      }
+    }
+  }
+
+  on("change", ({ target }) => {
+    if (target.matches("[data-select-all]")) {
+      for (const box of all("[data-select]", target.closest("[data-selection]"))) box.checked = target.checked;
+    }
+    count();
+    target.closest("form[data-submit-on-change]")?.requestSubmit();
+  });
+  on("htmx:afterSettle", count);
+  addEventListener("pageshow", count);
+
+  on("changed", () => {
+    dialog.close();
+    for (const box of all("[data-select]")) box.checked = false;
+    count();
+  });
+
+  // Keys
+
+  on("keydown", (event) => {
+    if (event.key === "Escape") for (const menu of all(".menu[open]")) menu.open = false;
+    const held = event.ctrlKey || event.metaKey;
+    const typing = event.target.matches("input:not([type=checkbox], [type=radio]), textarea, select");
+    if (event.altKey || event.repeat || (typing && !held)) return;
+    const key = (held ? "Ctrl+" : "") + event.key;
+    const control = all("[data-key]", dialog.open ? dialog : document).find((each) => each.dataset.key === key);
+    if (!control) return;
+    event.preventDefault();
+    if (control.matches("input, textarea")) control.select();
+    else control.click();
+  });
+
+  // Live refresh. The page is patched in place, so focus, scrolling and open details stay as they are.
+
+  function edited(field) {
+    if (field.matches("[type=checkbox], [type=radio]")) return field.checked !== field.defaultChecked;
+    if (!field.options) return field.value !== field.defaultValue;
+    return field.selectedIndex > -1 && field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
+  }
+
+  // Rows must not move under someone who is choosing among them, copying from them or typing.
+  function inUse(region) {
+    const text = getSelection();
+    if (!text.isCollapsed && region.contains(text.anchorNode)) return true;
+    return region.querySelector(".menu[open]") || all("input, textarea, select", region).some(edited);
+  }
+
+  function patch(old, fresh) {
+    if (old.isEqualNode(fresh)) return;
+    if (old.nodeType !== Node.ELEMENT_NODE) return void (old.nodeValue = fresh.nodeValue);
+    if (old.matches("details")) fresh.toggleAttribute("open", old.open);
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+
+    const kind = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+    const spare = Map.groupBy(old.childNodes, kind);
+    const pairs = [...fresh.childNodes].map((node) => [spare.get(kind(node))?.shift(), node]);
+    for (const node of [...spare.values()].flat()) node.remove();
+    // Whatever holds the focus stays put, and the rest move around it: moving an element blurs it.
+    let last = null;
+    for (const [kept, node] of pairs) {
+      const child = kept ?? node;
+      if (kept) patch(kept, node);
+      const place = last ? last.nextSibling : old.firstChild;
+      if (child !== place && !child.contains(document.activeElement)) old.insertBefore(child, place);
+      last = child;
+    }
+  }
+
+  on("htmx:configRequest", (event) => {
+    const { elt, headers, triggeringEvent } = event.detail;
+    if (!elt.matches("[data-live]")) return;
+    headers["X-Live"] = "1";
+    if (triggeringEvent?.type !== "changed" && (document.hidden || inUse(elt))) event.preventDefault();
+  });
+
+  htmx.defineExtension("live", {
+    handleSwap(style, region, fragment) {
+      if (style !== "live") return false;
+      const fresh = fragment.querySelector(`#${CSS.escape(region.id)}`);
+      if (fresh && !inUse(region)) patch(region, fresh);
+      return [region];
+    },
+  });
+})();

@@ -1,0 +1,93 @@
+"""Numbers, times and other people's text, as pages write them."""
+
+import re
+import unicodedata
+from datetime import datetime, timedelta
+from itertools import pairwise
+
+from django import template
+from django.template.defaultfilters import stringfilter
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
+
+from ledger import text
+
+register = template.Library()
+register.filter("plural", text.plural)
+
+UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+NOT_PLAIN = re.compile(r"[^\n\t -~]")
+
+
+@register.filter
+def number(value: int | None) -> str:
+    return f"{value or 0:,}"
+
+
+@register.filter
+def percent(part: int, whole: int) -> str:
+    """Never rounds to all or nothing: one failure in a million is not 100%."""
+    if not part or not whole:
+        return "0%"
+    if part == whole:
+        return "100%"
+    return "<0.1%" if part * 1000 < whole else f"{part * 1000 // whole / 10:g}%"
+
+
+@register.filter
+def duration(span: timedelta | float) -> str:
+    """The largest unit, and the next too while the first is a single digit: 45 s, 3 h 20 min, 12 d."""
+    seconds = max(0, int(span.total_seconds() if isinstance(span, timedelta) else span))
+    for (unit, size), (smaller, step) in pairwise(UNITS):
+        whole, rest = divmod(seconds, size)
+        if whole:
+            return f"{whole} {unit} {rest // step} {smaller}" if whole < 10 and rest >= step else f"{whole} {unit}"
+    return f"{seconds // 60} min" if seconds >= 60 else f"{seconds} s"
+
+
+@register.filter
+def age(time: datetime | None) -> str:
+    return _time(time, duration(timezone.now() - time)) if time else "–"
+
+
+@register.filter
+def ago(time: datetime | None) -> str:
+    """Such as "5 min ago" or "in 20 s"."""
+    if not time:
+        return "never"
+    past = (timezone.now() - time).total_seconds()
+    return _time(
+        time, "just now" if abs(past) < 1 else f"{duration(past)} ago" if past > 0 else f"in {duration(-past)}"
+    )
+
+
+@register.filter
+def when(time: datetime | None) -> str:
+    if not time:
+        return "–"
+    local = timezone.localtime(time)
+    year = "" if local.year == timezone.localtime().year else f" {local.year}"
+    return _time(time, f"{local.day} {local:%b}{year}, {local:%H:%M:%S}")
+
+
+@register.filter
+@stringfilter
+def visible(value: str) -> str:
+    """Marks the characters that take no ink, such as a zero-width space, with their code points."""
+
+    def mark(match: re.Match[str]) -> str:
+        character = match[0]
+        if character.isprintable():
+            return character
+        name = unicodedata.name(character, "control character").capitalize()
+        return f'<span class="invisible" title="{name}">U+{ord(character):04X}</span>'
+
+    return mark_safe(NOT_PLAIN.sub(mark, escape(value)))
+
+
+def _time(time: datetime, label: str) -> str:
+    local = timezone.localtime(time)
+    return format_html(
+        '<time datetime="{}" title="{}">{}</time>', local.isoformat("T", "seconds"), f"{local:%F %T %Z}", label
+    )

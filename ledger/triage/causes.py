@@ -1,0 +1,63 @@
+"""Open failures by cause: how many, how old, whether more are coming, and an example."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import OuterRef, Subquery, Sum
+
+from ledger.models import Cause, Record, Tally
+from ledger.models.tally import hour_of
+
+TREND_HOURS = 24
+
+
+@dataclass(frozen=True)
+class Summary:
+    cause: Cause  # With its destination loaded.
+    states: dict[str, int]
+    trend: list[int]  # How many records came under it in each hour, up to the present one.
+    sample: Record  # Its oldest open failure.
+
+    @property
+    def count(self) -> int:
+        return sum(self.states.values())
+
+    @property
+    def oldest(self) -> datetime | None:
+        return self.sample.first_failed_at
+
+
+def top(now: datetime, limit: int = 50, **where: Any) -> list[Summary]:
+    """The largest causes. `where` narrows their tallies: `destination=`, `subject=` (the cause's ID)."""
+    ids = [cause for cause, _ in _sizes(where).order_by("-total", "subject")[:limit]]
+    if not ids:
+        return []
+    states = Tally.by("subject", Tally.CAUSE, subject__in=ids)
+    # A range keeps PostgreSQL from walking every cause's failures in time order to find this one's first.
+    own = Record.objects.filter(is_open=True, cause__gte=OuterRef("pk"), cause__lte=OuterRef("pk"))
+    oldest = Subquery(own.order_by("cause_id", "first_failed_at", "id").values("id")[:1])
+    causes = Cause.objects.select_related("destination").annotate(sample=oldest).in_bulk(ids)
+    samples = Record.objects.in_bulk([cause.sample for cause in causes.values() if cause.sample])
+    hours = range(hour_of(now) - TREND_HOURS + 1, hour_of(now) + 1)
+    trends = Tally.by("subject", Tally.TREND, subject__gte=hours[0], label__in=[str(cause) for cause in ids])
+    return [
+        Summary(
+            causes[cause],
+            dict(states[cause].most_common()),
+            [trends[hour][str(cause)] for hour in hours],
+            samples[causes[cause].sample],
+        )
+        for cause in ids
+        if causes[cause].sample in samples  # Its last failure may have been cleared a moment ago.
+    ]
+
+
+def count(**where: Any) -> int:
+    """How many causes have open failures, so that a list cut short by `limit` can say so."""
+    return int(_sizes(where).count())
+
+
+def _sizes(where: dict[str, Any]) -> Any:
+    tallies = Tally.objects.filter(kind=Tally.CAUSE, **where)
+    return tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0)

@@ -1,0 +1,55 @@
+"""What changed between two payloads, field by field."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+_parts = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
+DEEPEST = 32  # Each level reads its text again, so anything deeper is shown whole.
+
+
+class Change(NamedTuple):
+    """The values are JSON exactly as written, so `10.10` differs from `10.1` and from `"10.10"`. None is absent."""
+
+    path: str  # Dotted, such as `lines.0.sku`; empty for the whole payload.
+    before: str | None
+    after: str | None
+
+
+def compare(before: str, after: str) -> list[Change]:
+    """Payloads that are not JSON objects or arrays are compared whole."""
+    return list(_changes((), before, after))
+
+
+def _changes(path: tuple[str, ...], before: str | None, after: str | None) -> Iterator[Change]:
+    if before == after:
+        return
+    old, new = _fields(before), _fields(after)
+    if old is None or new is None or type(old) is not type(new) or len(path) == DEEPEST:
+        if not path or not _same_text(before, after):
+            yield Change(".".join(path), before, after)
+        return
+    was, now = _named(old), _named(new)
+    for name in was | now:
+        yield from _changes((*path, name), was.get(name), now.get(name))
+
+
+def _fields(text: str | None) -> dict[str, msgspec.Raw] | list[msgspec.Raw] | None:
+    try:
+        return _parts.decode(text or "")  # type: ignore[no-any-return]
+    except (ValueError, RecursionError):
+        return None
+
+
+def _named(parts: dict[str, msgspec.Raw] | list[msgspec.Raw]) -> dict[str, str]:
+    pairs = parts.items() if isinstance(parts, dict) else enumerate(parts)
+    return {str(name): bytes(raw).decode() for name, raw in pairs}
+
+
+def _same_text(before: str | None, after: str | None) -> bool:
+    """Whether both are one string, with its characters escaped differently."""
+    try:
+        return msgspec.json.decode(before or "", type=str) == msgspec.json.decode(after or "", type=str)
+    except ValueError:
+        return False

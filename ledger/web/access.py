@@ -1,0 +1,60 @@
+"""Who may open a view."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponseBase
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+from ledger.errors import Problem
+from ledger.roles import ROLES, Actor
+
+View = Callable[..., HttpResponseBase]
+
+ANYONE = "anyone"  # Logged in or not.
+
+
+class Request(HttpRequest):
+    """What a view under `allow` receives."""
+
+    actor: Actor
+    htmx: HtmxDetails
+
+
+def allow(role: str) -> Callable[[View], View]:
+    """Every view's outermost decorator: admits `role` and those above it, and sets `request.actor`."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: Request, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            if role != ANYONE:
+                if not request.user.is_authenticated:
+                    return _to_login(request)
+                request.actor = Actor.of(request.user)
+                request.actor.require(role)
+            if "%00" in request.get_full_path():  # PostgreSQL cannot even compare with one.
+                raise Problem("The address holds a null character.")
+            return view(request, *args, **kwargs)
+
+        guarded.role = role  # type: ignore[attr-defined]
+        return guarded
+
+    return decorate
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    """Gives templates `actor`, and `can.support` and the like."""
+    actor: Actor | None = getattr(request, "actor", None)
+    return {"actor": actor, "can": {role: actor.may(role) for role in ROLES} if actor else {}}
+
+
+def _to_login(request: Request) -> HttpResponseBase:
+    if not request.htmx:
+        return redirect_to_login(request.get_full_path() if request.method == "GET" else "/")
+    # htmx would follow a redirect and put the log-in page inside this one.
+    page = urlsplit(request.htmx.current_url or "/")._replace(scheme="", netloc="").geturl()
+    return HttpResponseClientRedirect(redirect_to_login(page).url, status=401)

@@ -1,0 +1,60 @@
+"""Logging in and out, and changing one's own password."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Any
+
+from django.conf import settings
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
+from django.contrib.auth.views import LoginView, LogoutView
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import path, reverse
+
+from ledger.models import Activity
+from ledger.web.access import ANYONE, Request, allow
+from ledger.web.responses import done
+
+
+class LoginForm(AuthenticationForm):
+    error_messages = AuthenticationForm.error_messages | {"invalid_login": "That username and password do not match."}
+
+
+@allow("viewer")
+def password(request: Request) -> HttpResponse:
+    user: Any = request.user
+    form = PasswordChangeForm(user, request.POST if request.method == "POST" else None)
+    form.fields["new_password1"].help_text = "At least 10 characters, and not a common password."
+    form.fields["new_password2"].help_text = ""
+    if form.is_valid():
+        with transaction.atomic():
+            form.save()
+            Activity.log(request.actor, "password", "Changed their own password")
+        update_session_auth_hash(request, user)
+        return done(request, "Your password is changed.", reverse("overview"))
+    return render(request, "account/password.html", {"form": form})
+
+
+def client_address(request: HttpRequest) -> str | None:
+    """Behind the proxy, the address that it added last: a client can write the earlier ones itself."""
+    if settings.SECURE_PROXY_SSL_HEADER:
+        with suppress(ValueError):
+            return str(ip_address(request.META.get("HTTP_X_FORWARDED_FOR", "").rpartition(",")[2].strip()))
+    return request.META.get("REMOTE_ADDR") or None
+
+
+def locked_out(request: HttpRequest, response: HttpResponse, credentials: Any) -> HttpResponse:
+    minutes = settings.AXES_COOLOFF_TIME.seconds // 60
+    context = {"title": "Too many tries", "message": f"Wait {minutes} minutes, then log in again."}
+    return render(request, "error.html", context, status=429)
+
+
+login = LoginView.as_view(template_name="account/login.html", form_class=LoginForm, next_page="overview")
+
+urlpatterns = [
+    path("login/", allow(ANYONE)(login), name="login"),
+    path("logout/", allow(ANYONE)(LogoutView.as_view(next_page="login")), name="logout"),
+    path("password/", password, name="password"),
+]

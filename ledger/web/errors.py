@@ -1,0 +1,37 @@
+"""Errors in plain words: a page, or for htmx the bare sentence, which the script shows."""
+
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 500: "Something went wrong"}
+
+
+def explain(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    if "HX-Request" in request.headers:
+        return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+    return render(request, "error.html", {"title": TITLES[status], "message": message}, status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, DisallowedHost):
+        return explain(request, 400, "BatchOps does not know this address. Set BATCHOPS_URL to it, and start again.")
+    if isinstance(exception, RequestDataTooBig | TooManyFieldsSent):
+        return explain(request, 400, "That is more than one request may hold.")
+    return explain(request, 400, "The request could not be read.")
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return explain(request, 403, "Your role does not allow this.")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return explain(request, 403, "The form is out of date, so nothing was done. Reload the page and try again.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return explain(request, 404, "There is nothing at this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return explain(request, 500, "BatchOps could not finish this request. The server's log says why.")

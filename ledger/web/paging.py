@@ -1,0 +1,75 @@
+"""Keyset paging: a late page costs what the first does."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, Q, QuerySet
+from django.http import HttpRequest
+
+from ledger.errors import Problem
+
+M = TypeVar("M", bound=Model)
+
+
+@dataclass
+class Page(Generic[M]):
+    rows: list[M]
+    first_url: str = ""
+    previous_url: str = ""
+    next_url: str = ""
+
+    def __iter__(self) -> Iterator[M]:
+        return iter(self.rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-id",), size: int = 50) -> Page[M]:
+    """The page that `after` or `before` in the URL names. `order` has no nulls, and its last column breaks ties."""
+    backwards = "before" in request.GET
+    cursor = request.GET.getlist("before" if backwards else "after")
+    if backwards:
+        order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
+    if cursor:
+        rows = rows.filter(_beyond(rows.model, order, cursor))
+    found = list(rows.order_by(*order)[: size + 1])
+    more, found = len(found) > size, found[:size]
+    if backwards:
+        found.reverse()
+
+    query = request.GET.copy()
+    query.pop("after", None)
+    query.pop("before", None)
+
+    def url(direction: str, row: M) -> str:
+        moved = query.copy()
+        moved.setlist(direction, [str(getattr(row, name.lstrip("-"))) for name in order])
+        return f"{request.path}?{moved.urlencode()}"
+
+    page = Page(found)
+    if cursor and (more or not backwards or not found):
+        page.first_url = f"{request.path}?{query.urlencode()}".rstrip("?")
+        page.previous_url = url("before", found[0]) if found else ""
+    if found and (more or backwards):
+        page.next_url = url("after", found[-1])
+    return page
+
+
+def _beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q:
+    condition = Q()
+    try:
+        for column, text in reversed(list(zip(order, cursor, strict=True))):
+            name, past = column.lstrip("-"), "lt" if column.startswith("-") else "gt"
+            field: Any = model._meta.get_field(name)
+            field = getattr(field, "target_field", field)
+            value = field.to_python(text)
+            field.run_validators(value)
+            strictly = Q((f"{name}__{past}", value))
+            # With the bound outside the OR, both databases start the index scan at the cursor.
+            condition = Q((f"{name}__{past}e", value)) & (strictly | condition) if condition else strictly
+    except (ValueError, ValidationError):
+        raise Problem("This link to a page of the list is damaged. Start again from the first page.") from None
+    return condition

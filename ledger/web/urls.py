@@ -1,0 +1,10 @@
+"""Each page's module has its own URLs."""
+
+from django.urls import include, path
+
+PAGES = [
+    "account",
+    "overview",
+]
+
+urlpatterns = [path("", include(f"ledger.web.{page}")) for page in PAGES]
