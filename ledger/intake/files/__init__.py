@@ -57,7 +57,7 @@ def read(
         raise Problem(f"{name} is not text, or is UTF-16 without a byte-order mark. {ADVICE}")
     if re.match(r"<(\?xml|!doctype|html|table)", first, re.IGNORECASE):
         raise Problem(f"{name} is HTML or XML. Save it as CSV, XLSX or JSON.")
-    if re.match(r"\s*\[\s*(\{|\]\s*\Z)", head) or (suffix == ".json" and not first.startswith("{")):
+    if re.match(r"\s*\[\s*(\{|\]\s*\Z)", head) or (suffix == ".json" and first[:1] not in ("{", "")):
         return Array(text)
     if first == "{" or (suffix == ".json" and first.endswith(("[", "{", ","))):
         raise Problem(f"{name} starts with an object that spans lines. Give one object a line, or an array of objects.")

@@ -62,6 +62,8 @@ class Table(Reading):
                 else:
                     document[name] = value
             payload = dump(document)
+            if converters and "E-" in payload:
+                payload = dump(typed.without_exponents(document))
             yield oversized(line, payload) if too_long(payload) else Row(line, payload, document=document)
 
     def cells(self) -> Iterator[tuple[int, dict[str, str]]]:

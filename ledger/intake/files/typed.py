@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from msgspec import Raw
+
 from ledger.errors import Flaw
 from ledger.intake.files.objects import fault_in
 from ledger.payloads import parse
@@ -13,6 +15,8 @@ ABSENT: Any = object()  # An empty cell whose field can be neither text nor null
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", type(None): "null", list: "array", dict: "object"}
+
+_FULL_WIDTH = str.maketrans("０１２３４５６７８９．，＋－−", "0123456789.,+--")
 
 # Leading zeros mark a code, not a number.
 _INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,999})")
@@ -67,6 +71,8 @@ def converter(types: set[str], doubtful: str) -> Callable[[str], Any] | None:
         text = cell.strip()
         if not text:
             return empty
+        if numeric and not text.isascii() and text[0] not in "[{":
+            text = text.translate(_FULL_WIDTH)
         if numeric and (number := _number(text, doubtful)) is not None:
             if fractions or type(number) is int:
                 return number
@@ -85,6 +91,14 @@ def converter(types: set[str], doubtful: str) -> Callable[[str], Any] | None:
         return cell
 
     return convert
+
+
+def without_exponents(document: dict[str, Any]) -> dict[str, Any]:
+    """For `dump`, which would write 0.00000000 as 0E-8."""
+    return {
+        name: Raw(format(value, "f")) if type(value) is Decimal and -40 < value.adjusted() < 0 else value
+        for name, value in document.items()
+    }
 
 
 def _number(text: str, doubtful: str) -> int | Decimal | None:

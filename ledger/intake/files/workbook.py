@@ -17,6 +17,8 @@ from ledger.intake.files.header import Record, filled, find_header, first_rows, 
 from ledger.intake.files.table import Table
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?(?<=\s)r=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]{0,200}(?<!/)>""")
+# A program that writes a formula leaves its result out. Only a text result can really be empty.
+_UNCALCULATED = re.compile(rb'<c r="([A-Z0-9]+)"(?: s="[0-9]+"| t="n")*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
 _DIGITS = 15  # What a spreadsheet keeps of a number. Any more are noise from binary fractions.
 
 
@@ -33,7 +35,7 @@ class Workbook(Table):
     def __init__(self, path: Path, schema: dict[str, Any] | None, id_field: str) -> None:
         self.notes = []
         try:
-            _check_size(path)
+            _check_package(path)
             with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
                 self.sheet = self._choose(book, id_field)
         except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
@@ -75,7 +77,7 @@ class Workbook(Table):
         return chosen
 
 
-def _check_size(path: Path) -> None:
+def _check_package(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Problem("The file is a ZIP archive or another kind of document, not an XLSX workbook.")
@@ -86,11 +88,15 @@ def _check_size(path: Path) -> None:
             )
         for member in archive.infolist():
             with archive.open(member) as stream:
-                _check_extent(stream)
+                _check_cells(stream)
 
 
-def _check_extent(stream: IO[bytes]) -> None:
-    """One stray value in a far corner would have calamine allocate the whole grid, and abort the process."""
+def _check_cells(stream: IO[bytes]) -> None:
+    """Finds what calamine cannot cope with.
+
+    For one stray value in a far corner it would allocate the whole grid, which aborts the process. A formula
+    without a result it would read as an empty cell.
+    """
     height, width, tail = 0, 0, b""
     while block := stream.read(limits.MIB):
         if cells := _CELL.findall(tail + block):
@@ -101,6 +107,11 @@ def _check_extent(stream: IO[bytes]) -> None:
             raise Problem(
                 f"A sheet reaches row {height:,} and column {width:,}, past the limit of {limits.SHEET_CELLS:,} "
                 "cells. Clear any stray cells, or save it as CSV."
+            )
+        if b"</f>" in block and (formula := _UNCALCULATED.search(tail + block)):
+            raise Problem(
+                f"The formula in {formula[1].decode()} has never been calculated. "
+                "Open the workbook in a spreadsheet and save it again."
             )
         tail = block[-500:]
 

@@ -1,0 +1,35 @@
+import pytest
+
+from ledger.intake import files
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="orders.csv", **options):
+        path = tmp_path / "upload"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return files.read(path, name, **options)
+
+    return read
+
+
+@pytest.fixture
+def rows(read):
+    def rows(content, name="orders.csv", **options):
+        reading = read(content, name, **options)
+        count, found = reading.count(), list(reading.rows())
+        assert count == len(found)
+        assert found == list(reading.rows())
+        return found
+
+    return rows
+
+
+@pytest.fixture
+def payloads(rows):
+    def payloads(content, name="orders.csv", **options):
+        found = rows(content, name, **options)
+        assert [row.error for row in found if row.error] == []
+        return [row.payload for row in found]
+
+    return payloads
