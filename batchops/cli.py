@@ -2,10 +2,74 @@
 
 import os
 import sys
+import tempfile
+from difflib import get_close_matches
+
+import django
+from django.core import management
+
+from batchops import environment
 
 
 def main() -> None:
-    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchops.settings")
-    from django.core.management import execute_from_command_line
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    try:
+        if command in ("--version", "version"):
+            print(f"BatchOps {_version()}")
+        elif command in ("--help", "-h") or sys.argv[1:] == ["help"]:
+            print(_help())
+        else:
+            _run(command)
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
-    execute_from_command_line(sys.argv)
+
+def _run(command: str) -> None:
+    if command == "demo":
+        environment.replace(environment.isolated(environment.home() / "demo") | {"BATCHOPS_DEMO": "1"})
+    _set_up()
+    if command != "help" and command not in management.get_commands():
+        guess = "".join(f" Did you mean '{name}'?" for name in get_close_matches(command, _our_commands(), 1))
+        raise SystemExit(f"There is no command {command!r}.{guess} `batchops --help` lists them.")
+    program = "batchops" if sys.argv[0].endswith("__main__.py") else sys.argv[0]
+    management.execute_from_command_line([program, *sys.argv[1:]])
+
+
+def _set_up() -> None:
+    # Not a default: the variable may be left over from another Django project, whose database is not ours to migrate.
+    os.environ["DJANGO_SETTINGS_MODULE"] = "batchops.settings"
+    try:
+        django.setup()
+    except OSError as error:
+        raise SystemExit(
+            f"Cannot use {error.filename}: {error.strerror}. Check BATCHOPS_HOME and any variable that ends in _FILE."
+        ) from None
+
+
+def _version() -> str:
+    from importlib.metadata import version  # Slow to import.
+
+    return version("batchops")
+
+
+def _our_commands() -> list[str]:
+    return sorted(name for name, app in management.get_commands().items() if app == "ledger")
+
+
+def _help() -> str:
+    # Loading the commands needs settings, but asking for help should not make a data folder.
+    with tempfile.TemporaryDirectory() as home:
+        environment.replace(environment.isolated(home))
+        _set_up()
+        summaries = {name: management.load_command_class("ledger", name).help for name in _our_commands()}
+    width = max(map(len, summaries))
+    lines = [f"  {name:{width}}  {text.split('. ')[0].strip().rstrip('.')}" for name, text in summaries.items()]
+    return "\n".join(
+        [
+            "BatchOps sends records to batch APIs and accounts for every one of them.\n",
+            "usage: batchops COMMAND [OPTIONS]\n",
+            *lines,
+            "\nStart with `batchops demo`. `batchops COMMAND --help` explains a command.",
+            "Django's own commands work too: `batchops help --commands` lists them all.",
+        ]
+    )

@@ -4,13 +4,12 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import environ
+from batchops import environment, home
 
-from batchops import home
+environment.check()
+env = environment.env
 
-env = environ.FileAwareEnv()
-
-BATCHOPS_HOME = Path(env.str("BATCHOPS_HOME", "") or "~/.local/share/batchops").expanduser().absolute()
+BATCHOPS_HOME = environment.home()
 REDIS_URL: str = env.str("REDIS_URL", "")
 
 SECRET_KEY = env.str("BATCHOPS_SECRET_KEY", "") or home.secret_key(BATCHOPS_HOME)

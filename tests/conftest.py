@@ -9,6 +9,7 @@ from django.db import connections
 from django.test import Client
 
 from ledger.roles import SYSTEM
+from ledger.sandbox import Sandbox
 from ledger.triage import users
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, Redis
@@ -85,35 +86,32 @@ def django_db_modify_db_settings(request):
 
 @pytest.fixture
 def sandbox():
-    from ledger.sandbox import Sandbox
-
     with Sandbox() as sandbox:
         yield sandbox
 
 
 @pytest.fixture
 def destination(db, sandbox):
-    """`destination("orders", max_attempts=2)` adds an SQS destination, with a queue of that name in the sandbox."""
+    """`destination("orders", max_attempts=2)` adds a destination whose target in the sandbox has the same name."""
     from ledger.triage import destinations
 
-    def add(name="orders", *, fifo=False, **settings):
-        queue_url = sandbox.create_queue(f"{name}.fifo" if fifo else name)
-        usual = {"queue_url": queue_url, "endpoint_url": sandbox.url, "region": "us-east-1"}
-        return destinations.add(name, "sqs", usual | settings, SYSTEM)
+    def add(name="orders", kind="sqs", *, fifo=False, **settings):
+        target = sandbox.settings(kind, f"{name}.fifo" if fifo else name)
+        return destinations.add(name, kind, target | settings, SYSTEM)
 
     return add
 
 
 @pytest.fixture
 def submit(db):
-    """`submit(destination, [{"id": "a"}, '{"id": "b"}'])` takes dicts, or lines as they are, in as one import."""
-    from ledger.intake.take import take
-
+    """`submit(destination, [{"id": "a"}, '{"id": "b"}'])` takes dicts, or lines as they are, and answers for each."""
     from ledger.intake.rows import Row
+    from ledger.intake.take import stream, take
 
-    def submit(destination, records, **options):
+    def submit(destination, records, id_field="", now=None):
         lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
-        return take(destination, [Row(number, line) for number, line in enumerate(lines, 1)], **options)
+        rows = [Row(number, line) for number, line in enumerate(lines, 1)]
+        return take(stream(destination, "api", "tests", now), rows, id_field, now)
 
     return submit
 
@@ -121,7 +119,7 @@ def submit(db):
 @pytest.fixture
 def drain(transactional_db):
     """`drain()` delivers in this process until nothing can move without a person."""
-    from ledger.delivery.drain import drain
+    from ledger.background.drain import drain
 
     return drain
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 
+from batchops import environment
 from tests.support.environment import isolated
 
 HOME = tempfile.mkdtemp(prefix="batchops-tests-")
@@ -18,8 +19,7 @@ _environment = isolated(HOME) | {"DJANGO_SETTINGS_MODULE": __name__}
 if TEST_DATABASE == "postgresql":
     # This leads nowhere until conftest.py has started a server.
     _environment["DATABASE_URL"] = f"postgresql:///{HOME}/ledger"
-os.environ.clear()
-os.environ |= _environment
+environment.replace(_environment)
 
 from batchops.settings import *  # noqa: E402, F403
 

@@ -15,7 +15,6 @@ from ledger.models import Activity
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.text import storable
 
-MIN_PASSWORD_LENGTH = 12
 _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # No two that look alike.
 
 
@@ -50,7 +49,7 @@ def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
             raise Problem(f"There is already a user called '{taken.username}'.")
         user.save()
         user.groups.add(_group(role))
-        Activity.log(actor, "user_added", f"Added the user {user.username} with the {role} role.")
+        Activity.log(actor, "added user", f"Added the user {user.username} with the {role} role")
     return password
 
 
@@ -74,7 +73,7 @@ def set_role(name: str, role: str, actor: Actor) -> None:
         user.groups.remove(*Group.objects.filter(name__in=ROLES))
         user.groups.add(group)
         User.objects.filter(pk=user.pk).update(is_superuser=False)
-        Activity.log(actor, "user_role_changed", f"Gave the user {user.username} the {role} role.")
+        Activity.log(actor, "changed role", f"Gave the user {user.username} the {role} role")
 
 
 def disable(name: str, actor: Actor) -> None:
@@ -84,7 +83,7 @@ def disable(name: str, actor: Actor) -> None:
         user = named(name)
         _keep_an_admin(user)
         if User.objects.filter(pk=user.pk, is_active=True).update(is_active=False):
-            Activity.log(actor, "user_disabled", f"Disabled the user {user.username}.")
+            Activity.log(actor, "disabled user", f"Disabled the user {user.username}")
 
 
 def enable(name: str, actor: Actor) -> None:
@@ -92,7 +91,7 @@ def enable(name: str, actor: Actor) -> None:
     with _one_change_at_a_time():
         user = named(name)
         if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
-            Activity.log(actor, "user_enabled", f"Enabled the user {user.username}.")
+            Activity.log(actor, "enabled user", f"Enabled the user {user.username}")
 
 
 def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
@@ -102,15 +101,13 @@ def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
     password = _give_password(user, password)
     with transaction.atomic():
         user.save(update_fields=["password"])
-        Activity.log(actor, "user_password_reset", f"Reset the password of the user {user.username}.")
+        Activity.log(actor, "reset password", f"Reset the password of the user {user.username}")
     return password
 
 
 def _give_password(user: User, password: str | None) -> str:
     if password is None:
         password = random_password()
-    elif len(password) < MIN_PASSWORD_LENGTH:
-        raise Problem(f"A password needs at least {MIN_PASSWORD_LENGTH} characters.")
     elif storable(password) != password:
         raise Problem("That password holds characters that cannot be typed into the log-in form.")
     try:

@@ -1,19 +1,8 @@
-"""An environment that can reach no real installation and no real AWS account."""
-
-import os
-
-_OURS = ("AWS_", "BATCHOPS_", "CELERY_", "DATABASE_URL", "DJANGO_", "GUNICORN_", "PGHOST", "PGSERVICE", "REDIS_URL")
+from batchops import environment
 
 
 def isolated(home):
-    return {name: value for name, value in os.environ.items() if not name.startswith(_OURS)} | {
-        "BATCHOPS_HOME": str(home),
-        "AWS_ACCESS_KEY_ID": "test",
-        "AWS_SECRET_ACCESS_KEY": "test",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "NO_PROXY": "127.0.0.1,localhost",
-        "no_proxy": "127.0.0.1,localhost",
-    }
+    """An environment that leads to no real installation or AWS account, and has none of the developer's settings."""
+    personal = ("BATCHOPS_", "DJANGO_", "GUNICORN_", "PG")
+    variables = {name: value for name, value in environment.isolated(home).items() if not name.startswith(personal)}
+    return variables | {"BATCHOPS_HOME": str(home)}

@@ -33,7 +33,7 @@ def test_a_new_user_gets_the_role_and_a_random_password():
         ("x" * 151, "viewer", None, "up to 150"),
         ("Taken", "viewer", None, "already a user called 'taken'"),
         ("new", "producer", None, "Choose from: viewer, support, operator, admin"),
-        ("new", "viewer", "", "at least 12 characters"),
+        ("new", "viewer", "", "too short"),
         ("new", "viewer", "long enough but \udcff", "cannot be typed"),
     ],
 )
@@ -72,8 +72,8 @@ def test_each_change_is_logged_once_and_without_the_password():
         users.enable("support", SYSTEM)
 
     log = list(Activity.objects.order_by("id").values_list("verb", "summary"))
-    assert [verb.removeprefix("user_") for verb, _ in log] == [
-        *("added", "password_reset", "role_changed", "disabled", "enabled")
+    assert [verb for verb, _ in log] == [
+        *("added user", "reset password", "changed role", "disabled user", "enabled user")
     ]
     assert not any(password in str(log) for password in passwords)
     assert roles() == {"support": "support"}

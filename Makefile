@@ -1,0 +1,60 @@
+# Each target installs what it needs into .venv, and again only when the requirements have changed.
+# ARGS goes to the program: make demo ARGS="--bind 127.0.0.1:8001", make test ARGS="-k users".
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+	--custom-compile-command "make lock"
+
+.PHONY: help demo run test lint lock clean
+
+help:
+	@echo "make demo   Serve BatchOps with sample records and a stand-in provider"
+	@echo "make run    Serve a real installation"
+	@echo "make test   Run the tests (TEST_DATABASE=postgresql for PostgreSQL)"
+	@echo "make lint   Check style, types, import layers and migrations"
+	@echo "make lock   Derive the requirements files from pyproject.toml (needs uv)"
+	@echo "make clean  Remove .venv and the caches, but no data"
+
+demo: .venv/installed
+	@exec $(BIN)/batchops demo $(ARGS)
+
+run: .venv/installed
+	@exec $(BIN)/batchops up $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+# The last two load the settings, and so get a data folder that is thrown away.
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/lint-imports
+	@export BATCHOPS_HOME="$$(mktemp -d)" DATABASE_URL= DATABASE_URL_FILE=/dev/null; \
+		trap 'rm -r "$$BATCHOPS_HOME"' EXIT; \
+		$(BIN)/mypy && $(BIN)/batchops makemigrations --check --dry-run
+
+lock:
+	$(LOCK) --output-file requirements.txt
+	$(LOCK) --group dev --constraint requirements.txt --output-file requirements-dev.txt
+
+clean:
+	rm -rf .venv .*_cache .hypothesis dist
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "BatchOps needs Python 3.11 or newer. Name one like this: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements.txt | $(BIN)/pip
+	@echo "Installing BatchOps into .venv ..."
+	@$(INSTALL) --requirement requirements.txt
+	@$(INSTALL) --no-deps --editable .
+	@touch $@
+
+.venv/installed-dev: requirements-dev.txt .venv/installed
+	@echo "Installing the development tools into .venv ..."
+	@$(INSTALL) --requirement requirements-dev.txt
+	@touch $@

@@ -1,0 +1,66 @@
+"""The environment variables that say where an installation is."""
+
+import logging
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+import environ
+
+env = environ.FileAwareEnv()
+
+_REACH_OUT = ("AWS_", "BATCHOPS_", "CELERY_", "DATABASE_URL", "REDIS_URL")
+_HARMLESS = ("BATCHOPS_ALLOWED_HOSTS", "BATCHOPS_LOG_LEVEL", "BATCHOPS_TIME_ZONE", "BATCHOPS_URL")
+
+
+def home() -> Path:
+    return Path(env.str("BATCHOPS_HOME", "") or "~/.local/share/batchops").expanduser().absolute()
+
+
+def check() -> None:
+    """Ends the program with a sentence if a value is unusable. A URL is never shown, as it may hold a password."""
+    _check_url("DATABASE_URL", ("postgresql", "postgres"), "postgresql://USER:PASSWORD@HOST:5432/NAME")
+    _check_url("REDIS_URL", ("redis", "rediss"), "redis://HOST:6379/0")
+    if env.str("DATABASE_URL", "") and not env.db("DATABASE_URL")["NAME"]:
+        raise SystemExit("DATABASE_URL must end with the database's name, such as postgresql://HOST/batchops.")
+    zone = env.str("BATCHOPS_TIME_ZONE", "UTC")
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise SystemExit(f"BATCHOPS_TIME_ZONE must name a time zone, such as Europe/Paris, not {zone!r}.") from None
+    if (level := env.str("BATCHOPS_LOG_LEVEL", "WARNING")) not in logging.getLevelNamesMapping():
+        raise SystemExit(f"BATCHOPS_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR, not {level!r}.")
+
+
+def _check_url(name: str, schemes: tuple[str, ...], example: str) -> None:
+    if not (url := env.str(name, "")):
+        return
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in schemes and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise SystemExit(f"{name} must look like {example}, with any / # ? or @ in the password percent-encoded.")
+
+
+def isolated(home: Path | str) -> dict[str, str]:
+    """This environment, changed so that it leads to `home` and to no real installation or AWS account."""
+    kept = {name: value for name, value in os.environ.items() if name in _HARMLESS or not name.startswith(_REACH_OUT)}
+    return kept | {
+        "BATCHOPS_HOME": str(home),
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_CONFIG_FILE": os.devnull,
+        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "NO_PROXY": "127.0.0.1,localhost",
+        "no_proxy": "127.0.0.1,localhost",
+    }
+
+
+def replace(variables: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)

@@ -1,0 +1,42 @@
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.conf import settings
+from django.core.management.commands import migrate
+from django.db import connection
+
+from batchops import home
+from ledger.management import base
+
+_LOCK = int.from_bytes(b"batchops")
+
+
+class Command(base.Command, migrate.Command):
+    help = "Make or upgrade the store."
+    needs_store = False
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        # Django's own options keep Django's own report.
+        particular = any(options[name] for name in ("app_label", "plan", "check_unapplied", "prune", "fake"))
+        plain = options["verbosity"] == 1 and not particular
+        with _alone():
+            super().handle(*args, **options | ({"verbosity": 0} if plain else {}))
+        if plain:
+            self.say(f"The store is ready: {base.store_name()}.")
+
+
+@contextmanager
+def _alone() -> Iterator[None]:
+    """Installations that start together would otherwise each try to make the same tables."""
+    if connection.vendor == "sqlite":
+        with home.private_file(settings.BATCHOPS_HOME, "migrate.lock").open() as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+        return
+    connection.cursor().execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+    try:
+        yield
+    finally:
+        connection.cursor().execute("SELECT pg_advisory_unlock(%s)", [_LOCK])

@@ -1,0 +1,35 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+
+from ledger.errors import Problem
+from ledger.management import serving
+from ledger.models import Destination
+from ledger.triage import users
+
+
+class Command(serving.Command):
+    help = "Run the dashboard, a worker and beat. It makes or upgrades the store first."
+
+    def handle(self, *args: Any, bind: tuple[str, int], **options: Any) -> None:
+        with serving.listen(*bind) as listener:
+            if settings.REDIS_URL:
+                _require_redis()
+            call_command("migrate", stdout=self.stdout)
+            if admin := users.add_first_admin():
+                self.say("Made the first admin. The password is shown only this once:")
+                self.show_log_ins(dict([admin]))
+            if not Destination.objects.exists():
+                self.say("There is no destination yet: `batchops destination add --help` shows how to add one.")
+            self.serve(listener)
+
+
+def _require_redis() -> None:
+    import redis  # Slow to import, and the embedded set-up has no use for it.
+
+    try:
+        with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=10, socket_timeout=10) as client:
+            client.ping()
+    except (redis.RedisError, ValueError) as error:
+        raise Problem(f"Cannot use the Redis server at REDIS_URL: {error}") from None

@@ -1,0 +1,70 @@
+import sys
+from argparse import ArgumentParser
+from datetime import datetime
+from getpass import getpass
+from typing import Any
+
+from django.utils import timezone
+
+from ledger.management import base
+from ledger.roles import ROLES, Actor
+from ledger.triage import users
+
+
+class Command(base.Command):
+    help = "Add, list and change the people who can log in."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+        verbs.add_parser("list", help="list every user")
+        for verb, text in {
+            "add": "add a user, and print their random password",
+            "set-role": "give a user another role",
+            "reset-password": "print a new random password, and log the user out",
+            "disable": "stop a user from logging in",
+            "enable": "let a disabled user log in again",
+        }.items():
+            options = verbs.add_parser(verb, help=text)
+            options.add_argument("name", metavar="NAME")
+            if verb in ("add", "set-role"):
+                options.add_argument("--role", required=True, choices=ROLES)
+            if verb in ("add", "reset-password"):
+                options.add_argument("--password-stdin", action="store_true", help="read it from standard input")
+
+    def handle(self, *args: Any, verb: str, name: str = "", role: str = "", **options: Any) -> None:
+        actor = Actor.at_terminal()
+        given = _read_password() if options.get("password_stdin") else None
+        match verb:
+            case "list":
+                self.show_users()
+            case "add":
+                password = users.add(name, role, actor, given)
+                self.say(f"Added {name} with the {role} role." + ("" if given else f" Password: {password}"))
+            case "reset-password":
+                password = users.reset_password(name, actor, given)
+                self.say(f"Changed the password of {name}." + ("" if given else f" Password: {password}"))
+            case "set-role":
+                users.set_role(name, role, actor)
+                self.say(f"{name} has the {role} role.")
+            case "disable":
+                users.disable(name, actor)
+                self.say(f"{name} can no longer log in.")
+            case "enable":
+                users.enable(name, actor)
+                self.say(f"{name} can log in.")
+
+    def show_users(self) -> None:
+        rows = [
+            (user.username, role or "none", "active" if user.is_active else "disabled", _last_seen(user.last_login))
+            for user, role in users.listing()
+        ]
+        empty = "There is no user yet. Add one with `batchops user add NAME --role admin`."
+        self.table(("User", "Role", "Status", "Last logged in"), rows, empty)
+
+
+def _last_seen(at: datetime | None) -> str:
+    return f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}" if at else "never"
+
+
+def _read_password() -> str:
+    return getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
