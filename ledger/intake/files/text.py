@@ -23,7 +23,7 @@ _CUT_SHORT = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
 _MIXED = re.compile("Ã[¡-¼]|â€[™œ“”]")  # UTF-8's accents and punctuation, as Windows-1252 shows them.
 
 _MARK = "\udfff"  # No decoded text holds a lone surrogate.
-codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))  # type: ignore[attr-defined]
+codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,8 @@ class Workbook(Table):
     def _choose(self, book: CalamineWorkbook, id_field: str) -> CalamineSheet:
         """The visible sheet that looks most like data. A tie is refused, as reading one would drop the other."""
         best: tuple[bool, bool] | None = None
-        chosen, tied, others = None, [], []
+        tied: list[str] = []
+        chosen, others = None, []
         for entry in book.sheets_metadata:
             if entry.typ != SheetTypeEnum.WorkSheet:
                 continue
@@ -128,7 +129,7 @@ def _records(sheet: CalamineSheet) -> Iterator[Record]:
     for (top, column), (bottom, _) in sheet.merged_cell_ranges:
         merged.setdefault(top + 1, []).append((column, bottom + 1))
     spanning: dict[int, tuple[Any, int]] = {}  # By column: a merged cell's value, and the last line it covers.
-    for line, found in enumerate(sheet.iter_rows(preserve_errors=True), 1):
+    for line, found in _values(sheet):
         values: list[Any] = [*margin, *found]
         if spanning and any(value != "" for value in found):
             spanning = {column: span for column, span in spanning.items() if span[1] >= line}
@@ -144,6 +145,22 @@ def _records(sheet: CalamineSheet) -> Iterator[Record]:
                 cells.error = error
                 break
         yield line, cells
+
+
+def _values(sheet: CalamineSheet) -> Iterator[tuple[int, list[Any]]]:
+    line = 1
+    try:
+        for values in sheet.iter_rows(preserve_errors=True):
+            yield line, values
+            line += 1
+    except BaseException as error:
+        # A panic in calamine is no Exception, and its class cannot be imported.
+        if type(error).__name__ not in ("OverflowError", "PanicException"):
+            raise
+        raise Problem(
+            f"Row {line:,} of “{sheet.name}” has a number that is formatted as a date or time but is too large to "
+            "be one. Change the cell's format."
+        ) from None
 
 
 def _loss(value: Any) -> str:

@@ -70,6 +70,15 @@ def test_a_formula_that_was_never_calculated_refuses_the_file(read):
         read(workbook(Data=[*TABLE, [2, "=1+1"]]))
 
 
+@pytest.mark.parametrize("value", [1e11, -1e300])
+def test_an_impossible_time_refuses_the_file(read, value):
+    def format_as_time(book):
+        book["Data"]["B3"].number_format = "[h]:mm"
+
+    with pytest.raises(Problem, match="Row 3 of “Data”"):
+        read(workbook(format_as_time, Data=[*TABLE, [2, value]]))
+
+
 def test_a_merged_cell_counts_for_every_row_it_spans(rows):
     table = [["id", "customer"], [1, "Ann"], [2], [3]]
     content = workbook(lambda book: book["Data"].merge_cells("B2:B3"), Data=table)
