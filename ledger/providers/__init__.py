@@ -9,6 +9,12 @@ from ledger.providers.base import Provider
 
 BUILT_IN = {
     "sqs": "ledger.providers.sqs:Sqs",
+    "sns": "ledger.providers.sns:Sns",
+    "kinesis": "ledger.providers.kinesis:Kinesis",
+    "firehose": "ledger.providers.firehose:Firehose",
+    "eventbridge": "ledger.providers.eventbridge:EventBridge",
+    "dynamodb": "ledger.providers.dynamodb:DynamoDb",
+    "http": "ledger.providers.http:Http",
 }
 
 

@@ -1,11 +1,11 @@
 """What the AWS kinds share: their settings, a client that never retries, and the making of one call."""
 
-import json
 import re
 import threading
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
+from zlib import crc32
 
 import msgspec
 from django import forms
@@ -40,6 +40,11 @@ class AwsSettings(forms.Form):
         super().__init__(*args, **kwargs)
         for name in AwsSettings.base_fields:  # The kind's own settings come first.
             self.fields[name] = self.fields.pop(name)
+
+
+def unusable(code: str, message: str) -> TargetError:
+    """For a target that exists, but cannot take these records."""
+    return TargetError(Result(Verdict.FAULT, code, message))
 
 
 def region_in(target: str) -> str:
@@ -113,7 +118,7 @@ class AwsProvider(Provider):
         events = client.meta.events
         operation = f"{client.meta.service_model.service_id.hyphenize()}.{self.contract.operation}"
         events.register(f"before-call.{operation}", self._call.put_body)
-        events.register(f"before-send.{operation}", self._call.note_leaving)
+        events.register("before-send", self._call.note_leaving)
         events.register(f"before-parse.{operation}", self._call.take_body)
         return client
 
@@ -122,7 +127,7 @@ class AwsProvider(Provider):
         """Makes the call and returns boto3's response."""
 
     @abstractmethod
-    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> Sequence[Result]:
+    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         """Reads a response that may hold anything at all."""
 
     def post(self, method: str, target: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
@@ -133,12 +138,11 @@ class AwsProvider(Provider):
         """
         self._call.body = msgspec.json.encode(target | body)
         response = getattr(self.client, method)(**target)
-        try:
-            # Not msgspec, which would refuse a whole reply over one bad character in an error message.
-            document = json.loads(response["Body"].decode(errors="replace"))
-        except (ValueError, RecursionError):
-            document = None
-        return (document if isinstance(document, dict) else {}) | {"ResponseMetadata": response["ResponseMetadata"]}
+        metadata, document = response["ResponseMetadata"], checks.document_in(response["Body"])
+        checksum = metadata["HTTPHeaders"].get("x-amz-crc32")
+        if not isinstance(document, dict) or (checksum and checksum != str(crc32(response["Body"]))):
+            document = {}
+        return document | {"ResponseMetadata": metadata}
 
     def send(self, entries: Sequence[Entry]) -> Reply:
         self._call.left = False
@@ -147,29 +151,31 @@ class AwsProvider(Provider):
         except Exception as error:
             if not self._call.left:
                 return Reply(failure=_not_started(error))
-            reply = _reply(getattr(error, "response", None) or {})
-            reply.failure = classify(error)
-            return reply
+            return _reply(classify(error), getattr(error, "response", None) or {})
         finally:
             self._call.body = None
-        reply = _reply(response)
-        reply.results = self.results(response, entries)
-        return reply
+        return _reply(self.results(response, entries), response)
 
-    def ask(self, method: str, key: str, **parameters: Any) -> Any:
-        """Makes a read-only call, and returns the part of its response under `key`. Raises TargetError."""
+    def ask(self, method: str, key: str, essential: bool = False, **parameters: Any) -> Any:
+        """Makes a read-only call, and returns the part of its response under `key`. Raises TargetError.
+
+        Where the call is `essential` to sending safely, lacking permission for it is a fault like any other.
+        """
+        self._call.left = False
         try:
             response = getattr(self.client, method)(**parameters)
         except Exception as error:
-            raise (target_error(error) if self._client else TargetError(_not_started(error))) from error
+            problem = target_error(error) if self._call.left else TargetError(_not_started(error))
+            problem.forbidden &= not essential
+            raise problem from error
         if response.get(key) is None:
             raise TargetError(checks.UNREADABLE)
         return response[key]
 
 
-def _reply(response: dict[str, Any]) -> Reply:
+def _reply(results: checks.Results, response: dict[str, Any]) -> Reply:
     metadata = response.get("ResponseMetadata", {})
-    return Reply(request_id=checks.text(metadata.get("RequestId")), status=metadata.get("HTTPStatusCode"))
+    return checks.reply(results, checks.text(metadata.get("RequestId")), metadata.get("HTTPStatusCode"))
 
 
 def _not_started(error: Exception) -> Result:

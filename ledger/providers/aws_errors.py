@@ -1,5 +1,8 @@
 """What AWS's error codes and botocore's exceptions say about whether a write happened."""
 
+from collections.abc import Callable
+from typing import Any
+
 from ledger.providers import checks
 from ledger.providers.base import Result, TargetError, Verdict
 
@@ -52,6 +55,17 @@ def failed_entry(code: object, message: object, sender_fault: object = None) -> 
     if verdict is Verdict.REFUSED or (not verdict and sender_fault is True and plain(code) not in INTERNAL):
         verdict = Verdict.PERMANENT
     return Result(verdict or Verdict.RETRYABLE, code or "Failed", checks.text(message))
+
+
+def coded_result(id_key: str, failed: Callable[[Any, Any], Result] = failed_entry) -> Callable[[Any], Result]:
+    """Reads results that hold either an ID under `id_key` or an ErrorCode."""
+
+    def read(item: dict[str, Any]) -> Result:
+        if not (code := item.get("ErrorCode")):
+            return checks.succeeded(item.get(id_key))
+        return checks.UNREADABLE if item.get(id_key) else failed(code, item.get("ErrorMessage"))
+
+    return read
 
 
 def classify(error: Exception) -> Result:

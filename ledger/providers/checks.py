@@ -1,10 +1,15 @@
 """Checks that several kinds make before sending, and on what comes back."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import msgspec
+
 from ledger.errors import Flaw
-from ledger.providers.base import Result, Verdict
+from ledger.providers.base import Reply, Result, Verdict
+
+Results = list[Result] | Result  # One for each entry, or one failure for them all.
 
 UNREADABLE = Result(Verdict.UNKNOWN, "UnreadableReply", "The destination answered, but its reply could not be read.")
 MISSING = Result(Verdict.UNKNOWN, "MissingFromReply", "The reply does not mention this record.")
@@ -25,8 +30,26 @@ def utf8(value: str) -> bytes:
         raise Flaw("InvalidCharacter", "The record holds half of a Unicode surrogate pair.") from None
 
 
+def json_bytes(body: str) -> bytes:
+    """The body as it stands, once it is known to be JSON."""
+    raw = utf8(body)
+    try:
+        msgspec.json.decode(raw, type=msgspec.Raw)
+    except (ValueError, RecursionError) as error:
+        raise Flaw("NotJson", f"The payload is not valid JSON: {error}.") from None
+    return raw
+
+
 def too_large(size: int, limit: int) -> Flaw:
     return Flaw("TooLarge", f"The record takes {size:,} bytes, and this destination accepts at most {limit:,}.")
+
+
+def document_in(body: bytes) -> Any:
+    """A reply's JSON, or None. msgspec would refuse a whole reply over one bad character in an error message."""
+    try:
+        return json.loads(body.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
 
 
 def text(value: Any) -> str:
@@ -39,21 +62,27 @@ def objects(value: Any) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def by_id(count: int, found: Iterable[tuple[Any, Result]]) -> list[Result]:
-    """Puts results in the order of the entries, whose IDs are their positions."""
+def by_id(ids: Iterable[str], found: Iterable[tuple[Any, Result]]) -> list[Result]:
+    """Puts results in the order of the entries' IDs."""
     results: dict[str, Result] = {}
     for entry_id, result in found:
         if isinstance(entry_id, str):
             results[entry_id] = REPEATED if entry_id in results else result
-    return [results.get(str(position), MISSING) for position in range(count)]
+    return [results.get(entry_id, MISSING) for entry_id in ids]
 
 
-def by_position(count: int, found: Any, read: Callable[[dict[str, Any]], Result]) -> list[Result]:
+def by_position(count: int, found: Any, read: Callable[[dict[str, Any]], Result]) -> Results:
     if not isinstance(found, list):
-        return [UNREADABLE] * count
+        return UNREADABLE
     if len(found) != count:
-        return [MISCOUNTED] * count
+        return MISCOUNTED
     return [read(item) if isinstance(item, dict) else UNREADABLE for item in found]
+
+
+def reply(results: Results, request_id: str = "", status: int | None = None) -> Reply:
+    if isinstance(results, Result):
+        return Reply((), results, request_id, status)
+    return Reply(results, None, request_id, status)
 
 
 def bad_certificate(error: BaseException | None) -> bool:

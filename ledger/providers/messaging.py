@@ -114,9 +114,9 @@ class Messaging(AwsProvider):
             raise Flaw("InvalidAttribute", f"The attribute '{name}' is empty or holds a forbidden character.", field)
         return len(name) + len(checks.utf8(attribute["DataType"])) + len(value)
 
-    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> Sequence[Result]:
+    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         if "Successful" not in response and "Failed" not in response:
-            return [checks.UNREADABLE] * len(entries)
+            return checks.UNREADABLE
         sent = {str(position): entry for position, entry in enumerate(entries)}
         found = [
             (item["Id"], self.accepted(item, entry))
@@ -125,7 +125,7 @@ class Messaging(AwsProvider):
         ]
         for item in checks.objects(response.get("Failed")):
             found.append((item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault"))))
-        return checks.by_id(len(entries), found)
+        return checks.by_id(sent, found)
 
     def accepted(self, item: dict[str, Any], entry: Entry) -> Result:
         """Reads one item of the reply's `Successful` list."""

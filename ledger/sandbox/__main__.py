@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import os
 import signal
 import sys
 
@@ -21,7 +20,7 @@ async def main() -> None:
     loop.add_signal_handler(signal.SIGTERM, server.stopping.set)
     loop.add_signal_handler(signal.SIGINT, server.stopping.set)
     if options.child:
-        loop.add_reader(sys.stdin, lambda: os.read(sys.stdin.fileno(), 1024) or server.stopping.set())
+        loop.add_reader(sys.stdin, server.stopping.set)
     print(await server.start(options.port), flush=True)
     await server.run()
 

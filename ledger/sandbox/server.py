@@ -46,7 +46,9 @@ class Connection(asyncio.Protocol):
             self.serve(path, headers, body, time.monotonic())
 
     def serve(self, path: str, headers: Mapping[str, str], body: bytes, started: float) -> None:
-        loop = asyncio.get_running_loop()
+        if self.transport.is_closing():
+            return
+        loop = self.server.loop
         try:
             if path.startswith("/_sandbox/"):
                 command = getattr(self.server, f"do_{path.removeprefix('/_sandbox/')}")
@@ -55,7 +57,7 @@ class Connection(asyncio.Protocol):
                 service, operation, params = services.route(path, headers, body)
                 response = service.serve(self.server.world, operation, params, started)
         except NotYet:
-            loop.call_later(0.02, lambda: self.transport.is_closing() or self.serve(path, headers, body, started))
+            loop.call_later(0.02, self.serve, path, headers, body, started)
             return
         except Exception as error:
             problem = "".join(traceback.format_exception_only(error)).strip()

@@ -1,0 +1,123 @@
+"""Amazon DynamoDB, through BatchWriteItem.
+
+Each item's key is an ordered group. So no key is twice in one call, and no retry overwrites a newer record.
+"""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+from ledger.providers import checks
+from ledger.providers.aws import AwsProvider, AwsSettings, unusable
+from ledger.providers.base import Contract, Entry, Message, Result, TargetError, Verdict
+from ledger.providers.dynamodb_items import Value, respelt, typed
+from ledger.providers.fields import pattern_field
+
+MAX_ITEM_BYTES = 409_600
+MAX_KEY_BYTES = (2048, 1024)
+MAX_READ = 100
+WRITTEN = Result(Verdict.SUCCEEDED)
+UNPROCESSED = Result(
+    Verdict.THROTTLED, "Unprocessed", "DynamoDB left the item unwritten, usually for lack of capacity."
+)
+_MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)  # From walking a strange reply.
+
+
+class DynamoDbSettings(AwsSettings):
+    table = pattern_field(
+        r"(arn:[a-z-]+:dynamodb:[a-z0-9-]+:[0-9]{12}:table/)?[A-Za-z0-9_.-]{3,255}",
+        "Give the table's name or ARN.",
+        label="Table",
+        help_text="Its name or ARN. Each payload becomes one item, and replaces any item with the same key.",
+    )
+
+
+class DynamoDb(AwsProvider):
+    label = "Amazon DynamoDB"
+    service = "dynamodb"
+    Settings = DynamoDbSettings
+    target_settings = ("table", "region", "endpoint_url")
+    fixed_settings = ("table",)  # Its key gives the records their groups.
+
+    @property
+    def key_schema(self) -> list[list[str]]:
+        """The name and type of the partition key, and of any sort key."""
+        if "key" not in self.facts:
+            raise Problem("The table's key is not known yet. Save the destination again, so that it is read.")
+        return list(self.facts["key"])
+
+    def declare(self) -> Contract:
+        return Contract("BatchWriteItem", 25, 16 * 1_048_576, MAX_ITEM_BYTES, "key", ordered=True, can_find=True)
+
+    def inspect(self) -> dict[str, Any]:
+        table = self.ask("describe_table", "Table", essential=True, TableName=self.target)
+        try:
+            types = {part["AttributeName"]: part["AttributeType"] for part in table["AttributeDefinitions"]}
+            names = [part["AttributeName"] for part in sorted(table["KeySchema"], key=lambda part: part["KeyType"])]
+            key = [[name, types[name]] for name in names]
+        except _MISSHAPEN:
+            raise TargetError(checks.UNREADABLE) from None
+        if any(kind == "B" for _, kind in key):
+            raise unusable("BinaryKey", "This table's key is binary, which a JSON payload cannot hold.")
+        return {"key": key}
+
+    def group(self, document: Any) -> str:
+        if not isinstance(document, dict):
+            raise Flaw("NotAnObject", "An item must be a JSON object.")
+        parts = []
+        for (name, kind), limit in zip(self.key_schema, MAX_KEY_BYTES, strict=False):
+            value, size = typed(document.get(name), name, 1)
+            if not value.get(kind):
+                wanted = "a number" if kind == "N" else "text"
+                raise Flaw(
+                    "InvalidKey", f"The field '{name}' is part of the table's key, and must hold {wanted}.", name
+                )
+            if size > limit:
+                raise Flaw("InvalidKey", f"The key field '{name}' takes at most {limit:,} bytes.", name)
+            parts.append(value[kind])
+        key: str = parts[0] if len(parts) == 1 else payloads.dump(parts)
+        return key if len(key) <= 128 and key.isprintable() else sha256(key.encode()).hexdigest()
+
+    def prepare(self, message: Message) -> Entry:
+        document = payloads.parse(checks.utf8(message.body))
+        self.group(document)
+        if "" in document:
+            raise Flaw("InvalidAttribute", "An item's fields cannot have an empty name.")
+        item, size = typed(document)
+        if size > MAX_ITEM_BYTES:
+            raise checks.too_large(size, MAX_ITEM_BYTES)
+        return Entry(size, item["M"])
+
+    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
+        puts = [{"PutRequest": {"Item": entry.wire}} for entry in entries]
+        return self.post("batch_write_item", {"RequestItems": {self.target: []}}, {"RequestItems": {self.target: puts}})
+
+    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
+        # Success is only the absence of an item from this list, so the list must be there and make sense.
+        try:
+            tables = response["UnprocessedItems"].values()
+            unprocessed = {self._key(put["PutRequest"]["Item"]) for puts in tables for put in puts}
+        except _MISSHAPEN:
+            return checks.UNREADABLE
+        keys = [self._key(entry.wire) for entry in entries]
+        if not unprocessed <= set(keys):
+            return checks.UNREADABLE
+        return [UNPROCESSED if key in unprocessed else WRITTEN for key in keys]
+
+    def find(self, entries: Sequence[Entry]) -> Sequence[bool]:
+        keys = {self._key(e.wire): {name: e.wire[name] for name, _ in self.key_schema} for e in entries}
+        wanted = list(keys.values())
+        stored: dict[tuple[str, ...], Value] = {}
+        for start in range(0, len(wanted), MAX_READ):
+            request = {"Keys": wanted[start : start + MAX_READ], "ConsistentRead": True}
+            tables = self.ask("batch_get_item", "Responses", RequestItems={self.target: request})
+            try:
+                stored |= {self._key(item): respelt({"M": item})["M"] for items in tables.values() for item in items}
+            except _MISSHAPEN:
+                raise TargetError(checks.UNREADABLE) from None
+        return [stored.get(self._key(entry.wire)) == entry.wire for entry in entries]
+
+    def _key(self, item: dict[str, Value]) -> tuple[str, ...]:
+        return tuple(respelt(item[name])[kind] for name, kind in self.key_schema)

@@ -1,0 +1,118 @@
+"""Amazon EventBridge, through PutEvents.
+
+PutEvents answers with success for a bus that does not exist, and the events are lost. So a success counts only
+once the bus has been seen after the reply. The calls in flight share each look.
+"""
+
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import forms
+
+from ledger.errors import Flaw
+from ledger.providers import checks
+from ledger.providers.aws import AwsProvider, AwsSettings
+from ledger.providers.aws_errors import coded_result
+from ledger.providers.base import Contract, Entry, Message, Reply, Result, TargetError, Verdict
+from ledger.providers.fields import pattern_field
+
+MAX_BYTES = 1_048_575  # "Less than 1 MB."
+FRESH = 1.0  # Seconds for which a look is good enough to send on.
+GAP = 0.1  # Seconds between looks, as DescribeEventBus has a much lower rate limit than PutEvents.
+TRIES = 3
+
+
+class EventBridgeSettings(AwsSettings):
+    bus = pattern_field(
+        r"(arn:[a-z-]+:events:[a-z0-9-]+:[0-9]{12}:event-bus/)?[A-Za-z0-9_.-]{1,256}",
+        "Give the bus's name or ARN.",
+        label="Event bus",
+        help_text="Its name or ARN.",
+    )
+    source = forms.CharField(label="Source", max_length=256, help_text="Who sends the events, such as com.example.shop")
+    detail_type = forms.CharField(label="Detail type", max_length=128, help_text="What they are, such as Order placed")
+
+    def clean_source(self) -> str:
+        source: str = self.cleaned_data["source"]
+        if source.startswith("aws."):
+            raise forms.ValidationError("Only AWS may use a source that starts with 'aws.'.")
+        return source
+
+
+class EventBridge(AwsProvider):
+    label = "Amazon EventBridge"
+    service = "events"
+    Settings = EventBridgeSettings
+    target_settings = ("bus", "region", "endpoint_url")
+
+    def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
+        super().__init__(settings, facts)
+        self.heading = {
+            "EventBusName": self.target,
+            "Source": settings["source"],
+            "DetailType": settings["detail_type"],
+        }
+        self.heading_bytes = len(f"{settings['source']}{settings['detail_type']}".encode())
+        self.deletable = self.target != "default"
+        self._looking = threading.Lock()
+        self._last_look: tuple[float, Result | None] = (float("-inf"), None)  # When it began, and what was wrong.
+
+    def declare(self) -> Contract:
+        return Contract("PutEvents", 10, MAX_BYTES, MAX_BYTES, "position")
+
+    def inspect(self) -> dict[str, Any]:
+        self.ask("describe_event_bus", "Name", essential=self.deletable, Name=self.target)
+        return {}
+
+    def prepare(self, message: Message) -> Entry:
+        detail = checks.json_bytes(message.body)
+        if not detail.lstrip().startswith(b"{"):
+            raise Flaw("NotAnObject", "An event's detail must be a JSON object.")
+        size = len(detail) + self.heading_bytes
+        if size > MAX_BYTES:
+            raise checks.too_large(size, MAX_BYTES)
+        return Entry(size, self.heading | {"Detail": message.body})
+
+    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
+        return self.post("put_events", {}, {"Entries": [entry.wire for entry in entries]})
+
+    def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
+        return checks.by_position(len(entries), response.get("Entries"), coded_result("EventId"))
+
+    def send(self, entries: Sequence[Entry]) -> Reply:
+        if not self.deletable:
+            return super().send(entries)
+        looked_at, problem = self._last_look
+        if (problem or time.monotonic() - looked_at > FRESH) and (problem := self._look()):
+            verdict = problem.verdict if problem.verdict in (Verdict.FAULT, Verdict.THROTTLED) else Verdict.UNSENT
+            return Reply(failure=Result(verdict, problem.code, problem.message))
+        reply = super().send(entries)
+        if any(result.verdict is Verdict.SUCCEEDED for result in reply.results) and (problem := self._confirm()):
+            message = f"EventBridge took the event, but its bus could not be found just afterwards: {problem.message}"
+            doubt = Result(Verdict.UNKNOWN, "BusNotConfirmed", message)
+            reply.results = [doubt if result.verdict is Verdict.SUCCEEDED else result for result in reply.results]
+        return reply
+
+    def _confirm(self) -> Result | None:
+        give_up = time.monotonic() + (self.settings.get("timeout") or 10) / 2
+        for _ in range(TRIES):
+            problem = self._look()
+            if not problem or problem.verdict is Verdict.FAULT or time.monotonic() > give_up:
+                break
+        return problem
+
+    def _look(self) -> Result | None:
+        """What is wrong with the bus, from a look that begins no earlier than now."""
+        asked_at = time.monotonic()
+        with self._looking:
+            if self._last_look[0] < asked_at:
+                time.sleep(max(0, self._last_look[0] + GAP - time.monotonic()))
+                began = time.monotonic()
+                try:
+                    self.inspect()
+                    self._last_look = began, None
+                except TargetError as error:
+                    self._last_look = began, error.result
+            return self._last_look[1]
