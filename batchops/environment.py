@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -12,6 +13,7 @@ env = environ.FileAwareEnv()
 
 _REACH_OUT = ("AWS_", "BATCHOPS_", "CELERY_", "DATABASE_URL", "REDIS_URL")
 _HARMLESS = ("BATCHOPS_ALLOWED_HOSTS", "BATCHOPS_LOG_LEVEL", "BATCHOPS_TIME_ZONE", "BATCHOPS_URL")
+_PUBLIC_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/*", re.IGNORECASE)
 
 
 def home() -> Path:
@@ -24,6 +26,8 @@ def check() -> None:
     _check_url("REDIS_URL", ("redis", "rediss"), "redis://HOST:6379/0")
     if env.str("DATABASE_URL", "") and not env.db("DATABASE_URL")["NAME"]:
         raise SystemExit("DATABASE_URL must end with the database's name, such as postgresql://HOST/batchops.")
+    if not _PUBLIC_URL.fullmatch(env.str("BATCHOPS_URL", "").strip() or "http://localhost"):
+        raise SystemExit("BATCHOPS_URL must be a scheme and a host with no path, such as https://batchops.example.com.")
     zone = env.str("BATCHOPS_TIME_ZONE", "UTC")
     try:
         ZoneInfo(zone)

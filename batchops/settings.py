@@ -1,5 +1,6 @@
 """Settings come from the environment; docs/settings.md lists them."""
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -53,11 +54,9 @@ TIME_ZONE = env.str("BATCHOPS_TIME_ZONE", "UTC")
 # The address that people type. With https, a proxy in front ends TLS and sets X-Forwarded-Proto and X-Forwarded-For.
 BATCHOPS_URL: str = env.str("BATCHOPS_URL", "").strip().rstrip("/")
 _public = urlsplit(BATCHOPS_URL.lower())
-if BATCHOPS_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
-    raise SystemExit("BATCHOPS_URL must be a scheme and a host with no path, such as https://batchops.example.com.")
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.str("BATCHOPS_ALLOWED_HOSTS", "").replace(",", " ").split()]
 if BATCHOPS_URL:
-    ALLOWED_HOSTS.append(_public.netloc.removesuffix(f":{_public.port}"))
+    ALLOWED_HOSTS.append(re.sub(r":\d+$", "", _public.netloc))
     CSRF_TRUSTED_ORIGINS = [_public.geturl()]
 if _public.scheme == "https":
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
