@@ -1,6 +1,6 @@
 """The pieces of a page that take more than a class name. docs/pages.md shows each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -74,6 +74,20 @@ def _bar(parts: tuple[tuple[str, int], ...]) -> str:
         '<svg class="bar" role="img"><title>{}</title>{}</svg>',
         ", ".join(f"{count:,} {word}" for word, count in parts) or "Nothing yet",
         format_html_join("", '<rect class="{}" x="{}%" width="{}%" height="100%"/>', rectangles),
+    )
+
+
+@register.simple_tag
+def spark(counts: Sequence[int], label: str) -> str:
+    """Tiny columns for a trend, oldest first. `label` says what they count."""
+    most = max(counts) or 1
+    heights = [(place * 3, max(2, 20 * count // most)) for place, count in enumerate(counts) if count]
+    return format_html(
+        '<svg class="spark" viewBox="0 0 {} 20" preserveAspectRatio="none" role="img"><title>{} {}</title>{}</svg>',
+        len(counts) * 3,
+        f"{sum(counts):,}",
+        label,
+        format_html_join("", '<rect x="{}" y="{}" width="2" height="{}"/>', ((x, 20 - h, h) for x, h in heights)),
     )
 
 

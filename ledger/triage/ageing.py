@@ -9,10 +9,11 @@ import msgspec
 from django.db.models import Q
 
 from ledger.models import Destination, sets
+from ledger.transitions.retry import HEAD_START
 
 CENTURY = timedelta(days=36500)
 # A record put at the front of the queue is due long before this, so its due time is not how long it has waited.
-FRONT = timedelta(days=3650)
+FRONT = HEAD_START / 2
 
 
 class Bucket(NamedTuple):

@@ -37,7 +37,7 @@ def _changes(path: tuple[str, ...], before: str | None, after: str | None) -> It
 
 def _fields(text: str | None) -> dict[str, msgspec.Raw] | list[msgspec.Raw] | None:
     try:
-        return _parts.decode(text or "")  # type: ignore[no-any-return]
+        return _parts.decode(text or "")
     except (ValueError, RecursionError):
         return None
 

@@ -11,6 +11,9 @@ from django.http import HttpRequest
 from ledger.errors import Problem
 
 M = TypeVar("M", bound=Model)
+T = TypeVar("T")
+
+SIZE = 50
 
 
 @dataclass
@@ -27,15 +30,10 @@ class Page(Generic[M]):
         return len(self.rows)
 
 
-def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-id",), size: int = 50) -> Page[M]:
+def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-id",), size: int = SIZE) -> Page[M]:
     """The page that `after` or `before` in the URL names. `order` has no nulls, and its last column breaks ties."""
-    backwards = "before" in request.GET
-    cursor = request.GET.getlist("before" if backwards else "after")
-    if backwards:
-        order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
-    if cursor:
-        rows = rows.filter(_beyond(rows.model, order, cursor))
-    found = list(rows.order_by(*order)[: size + 1])
+    backwards, cursor = _cursor(request)
+    found = window(request, rows, order, size)
     more, found = len(found) > size, found[:size]
     if backwards:
         found.reverse()
@@ -56,6 +54,21 @@ def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-
     if found and (more or backwards):
         page.next_url = url("after", found[-1])
     return page
+
+
+def window(request: HttpRequest, rows: QuerySet[Any, T], order: Sequence[str] = ("-id",), size: int = SIZE) -> list[T]:
+    """The page's rows and one more, nearest to the cursor first."""
+    backwards, cursor = _cursor(request)
+    if backwards:
+        order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
+    if cursor:
+        rows = rows.filter(_beyond(rows.model, order, cursor))
+    return list(rows.order_by(*order)[: size + 1])
+
+
+def _cursor(request: HttpRequest) -> tuple[bool, list[str]]:
+    backwards = "before" in request.GET
+    return backwards, request.GET.getlist("before" if backwards else "after")
 
 
 def _beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q:

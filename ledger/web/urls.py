@@ -4,7 +4,9 @@ from django.urls import include, path
 
 PAGES = [
     "account",
+    "batches",
     "overview",
+    "record",
 ]
 
 urlpatterns = [path("", include(f"ledger.web.{page}")) for page in PAGES]

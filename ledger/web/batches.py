@@ -1,0 +1,68 @@
+"""The list of batches, and one batch with its entries."""
+
+from typing import Any
+
+from django.db.models import Count, F, QuerySet
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+
+from ledger.errors import Problem
+from ledger.models import Attempt, Batch, Destination, Outcome, Record
+from ledger.web.access import Request, allow
+from ledger.web.paging import paginate, window
+
+
+@allow("viewer")
+def batches(request: Request) -> HttpResponse:
+    name, attention = request.GET.get("destination", ""), _switch(request, "attention")
+    where: dict[str, Any] = {"destination": Destination.named(name)} if name else {}
+    rows = Batch.objects.filter(**where)
+    if attention:
+        # Each half has an index of its own, and gives no more than could be on this page.
+        failures = Record.objects.filter(is_open=True, batch__isnull=False, **where).values_list("batch_id", flat=True)
+        unresolved = rows.filter(unresolved__gt=0).values_list("id", flat=True)
+        rows = Batch.objects.filter(
+            id__in=[*window(request, failures.distinct(), ["-batch_id"]), *window(request, unresolved)]
+        )
+    page = paginate(request, listed(rows))
+    with_open_failures(page.rows)
+    names = Destination.objects.values_list("name", flat=True)
+    return render(request, "batches/list.html", {"page": page, "names": names, "name": name, "attention": attention})
+
+
+@allow("viewer")
+def batch(request: Request, pk: int) -> HttpResponse:
+    found = get_object_or_404(Batch.objects.select_related("destination"), pk=pk)
+    with_open_failures([found])
+    entries = Attempt.objects.filter(batch=found).select_related("record")
+    if unsuccessful := _switch(request, "unsuccessful"):
+        entries = entries.exclude(outcome=Outcome.SUCCEEDED)
+    page = paginate(request, entries, ["entry_id"], size=100)
+    return render(request, "batches/detail.html", {"batch": found, "page": page, "unsuccessful": unsuccessful})
+
+
+def listed(rows: QuerySet[Batch]) -> QuerySet[Batch]:
+    """With what `batches/table.html` shows of the destination."""
+    return rows.annotate(destination_name=F("destination__name"))
+
+
+def with_open_failures(rows: list[Any]) -> list[Any]:
+    """Gives each batch `open_failures`: how many of them it is the latest batch of."""
+    failures = Record.objects.filter(is_open=True, batch__in=[row.pk for row in rows])
+    counts = dict(failures.values_list("batch_id").annotate(count=Count("*")))
+    for row in rows:
+        row.open_failures = counts.get(row.pk, 0)
+    return rows
+
+
+def _switch(request: Request, name: str) -> bool:
+    if request.GET.get(name, "") not in ("", "1"):
+        raise Problem(f"The filter '{name}' must be 1, or left out.")
+    return bool(request.GET.get(name))
+
+
+urlpatterns = [
+    path("batches/", batches, name="batches"),
+    path("batches/<int:pk>/", batch, name="batch"),
+]

@@ -1,0 +1,93 @@
+"""One record: where it is now, and everything that has happened to it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.utils import timezone
+
+from ledger.models import Attempt, History, Record, Revision, State, Turn
+from ledger.roles import SYSTEM
+from ledger.templatetags.components import tone
+from ledger.triage import ageing, diffs
+from ledger.web.access import Request, allow
+
+LATEST = 50  # Attempts shown at first. A throttled record can have thousands.
+MOST_COUNTED = 50_000  # Of the records behind it in its group.
+RECEIPT_TONES = {"consumer completed": "good", "consumer failed": "bad", "no receipt": "warn"}
+
+
+@dataclass
+class Event:
+    attempt: Attempt | None = None
+    history: History | None = None
+    revised: bool = False
+    changes: list[diffs.Change] | None = None
+    tone: str = ""
+
+
+@allow("viewer")
+def record(request: Request, pk: int) -> HttpResponse:
+    found = get_object_or_404(Record.objects.select_related("destination", "imported", "cause", "owner"), pk=pk)
+    # Payloads are not even read for those who may not see them.
+    revisions = {each.number: each for each in found.revisions.all()} if request.actor.may("support") else {}
+    current = revisions.get(found.revision)
+    hidden = 0 if "all" in request.GET or found.pruned else max(0, found.attempts - LATEST)
+    now = timezone.now()
+    deadline = ageing.overdue_at(found.destination, now)
+    context = {
+        "record": found,
+        "events": _timeline(found, revisions, hidden),
+        "hidden": hidden,
+        "system": SYSTEM.name,
+        "retry_at": found.due_at if found.due_at and found.due_at > now else None,
+        "revision": current,
+        "payload": _indented(current.payload) if current else "",
+        "attributes": _indented(current.attributes) if current else "",
+        "overdue": found.is_open and found.first_failed_at and found.first_failed_at <= deadline,
+        "conflicts": list(found.conflicts.filter(resolution="").select_related("imported").defer("payload")[:5]),
+    }
+    return render(request, "record/page.html", context | _place_in_group(found))
+
+
+def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Event]:
+    """Oldest first. History is placed by the count of attempts, as machines' clocks may disagree."""
+    attempts = Attempt.objects.filter(record=record, number__gt=hidden).select_related("batch")
+    placed = [((attempt.number, 0), Event(attempt=attempt)) for attempt in attempts]
+    latest = 1
+    for history in record.history.order_by("id"):
+        event = Event(history=history, revised=history.revision > latest)
+        event.tone = RECEIPT_TONES.get(history.verb) or tone(history.state)
+        if event.revised:
+            before, after, latest = revisions.get(latest), revisions.get(history.revision), history.revision
+            if before and after:
+                event.changes = diffs.compare(before.payload, after.payload)
+        placed.append(((history.attempts, history.pk), event))
+    return [event for _, event in sorted(placed, key=lambda pair: pair[0])]
+
+
+def _place_in_group(record: Record) -> dict[str, Any]:
+    if record.turn not in (Turn.HEAD, Turn.WAITING) or record.state in State.FINISHED:
+        return {}
+    group = Record.objects.filter(destination=record.destination_id, group_key=record.group_key)
+    behind = group.filter(turn=Turn.WAITING)
+    head = None
+    if record.turn == Turn.WAITING:
+        behind = behind.filter(position__gt=record.position)
+        head = next(iter(group.filter(turn=Turn.HEAD)), None)
+    count = behind.values("position")[:MOST_COUNTED].count()
+    return {"head": head, "behind": count, "behind_capped": count == MOST_COUNTED}
+
+
+def _indented(text: str) -> str:
+    """Only the space between values changes: numbers and strings stay as they were written."""
+    try:
+        return msgspec.json.format(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+urlpatterns = [path("records/<int:pk>/", record, name="record")]
