@@ -117,6 +117,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("rows", models.BigIntegerField(null=True)),
+                ("fingerprint", models.TextField(default="")),
                 ("note", models.TextField(default="")),
                 ("actor", models.TextField(default="")),
                 ("created_at", models.DateTimeField()),
@@ -277,6 +278,7 @@ class Migration(migrations.Migration):
                             ("late_failure", "A late reply said that it was not accepted"),
                             ("receipt", "The consumer reported it"),
                             ("found", "It was found at the destination"),
+                            ("earlier", "An earlier attempt is known to have arrived"),
                             ("resent", "It was sent again and accepted"),
                             ("arrived", "A person confirmed that it arrived"),
                             ("not_arrived", "A person confirmed that it did not arrive"),
@@ -535,7 +537,9 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="record",
             index=models.Index(
-                condition=models.Q(("turn", "waiting")), fields=["destination", "position"], name="record_waiting"
+                condition=models.Q(("state", "pending"), ("turn", "waiting")),
+                fields=["destination", "position"],
+                name="record_waiting",
             ),
         ),
         migrations.AddIndex(

@@ -1,0 +1,109 @@
+"""A file goes in: checked whole first, then committed in short steps that can resume."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+
+from django.db import transaction
+from django.utils import timezone
+
+from ledger import payloads
+from ledger.intake import files, take
+from ledger.intake.rows import id_field_of
+from ledger.models import Activity, Destination, Import, State, Tally
+from ledger.roles import Actor
+from ledger.text import plural, storable
+
+
+def read(destination: Destination, path: Path, name: str, id_field: str = "", encoding: str = "") -> files.Reading:
+    policy = destination.policy
+    schema = payloads.parse(policy.schema) if policy.schema else None
+    schema = schema if isinstance(schema, dict) else None
+    return files.read(path, name, encoding=encoding, schema=schema, id_field=id_field or policy.id_field)
+
+
+def check(destination: Destination, reading: files.Reading, id_field: str = "") -> int:
+    """Returns the number of rows, or refuses the file."""
+    rows = reading.count()
+    if rows and isinstance(reading, files.Table):  # Each JSON object has fields of its own.
+        id_field_of(reading.fields, id_field or destination.policy.id_field)
+    return rows
+
+
+def fingerprint(path: Path, *options: str) -> str:
+    with path.open("rb") as stream:
+        return " ".join((hashlib.file_digest(stream, "sha256").hexdigest(), *options)).strip()
+
+
+@transaction.atomic
+def begin(
+    destination: Destination, name: str, rows: int, mark: str, actor: Actor, now: datetime | None = None
+) -> Import:
+    """The same file again takes up an import that was cut short."""
+    key = {"destination": destination, "status": Import.Status.LOADING, "fingerprint": storable(mark), "rows": rows}
+    imported = Import.objects.filter(**key).first()
+    if not imported:
+        now, name = now or timezone.now(), storable(name, 200)
+        imported = Import.objects.create(**key, origin="file", name=name, actor=actor.name, created_at=now)
+        Activity.log(actor, "imported", f"Imported {name}: {plural(rows, 'row')}", destination=destination, at=now)
+    imported.destination = destination
+    return imported
+
+
+def counts(imported: Import) -> Counter[str]:
+    """Its records by state, and "read", "duplicate" and "rejected" rows."""
+    return Tally.totals(Tally.IMPORT, subject=imported.pk)
+
+
+def load(
+    imported: Import,
+    reading: files.Reading,
+    id_field: str = "",
+    keep_going: Callable[[], bool] = lambda: True,
+    now: datetime | None = None,
+) -> Iterator[int]:
+    """Yields the number of rows read after each step. It stops if the import is cancelled or another process has it."""
+    examiner, done = take.Examiner(imported.destination, id_field), counts(imported)["read"]
+    loading = Import.objects.filter(pk=imported.pk, status=Import.Status.LOADING)
+    for step in take.steps(islice(reading.rows(), done, None)):
+        examined = examiner.examine(step)
+        with transaction.atomic():
+            if not loading.select_for_update().first() or counts(imported)["read"] != done:
+                return
+            take.commit(imported, examined, now)
+        done += len(step)
+        yield done
+        if not keep_going():
+            return
+    if done == imported.rows:
+        loading.update(status=Import.Status.DONE)
+    else:
+        loading.update(status=Import.Status.REFUSED, note="The file changed while it was being read. Submit it again.")
+
+
+def rehearse(destination: Destination, reading: files.Reading, id_field: str = "") -> Iterator[take.Examined]:
+    """What would become of each row. Nothing is written."""
+    examiner, hashes = take.Examiner(destination, id_field), dict[str, int]()
+    for step in take.steps(reading.rows()):
+        examined = examiner.examine(step)
+        take.compare(destination.pk, examined)
+        for item in examined:
+            if not item.candidate or item.taken.result != take.NEW:
+                continue
+            if (earlier := hashes.get(item.taken.event_id)) is not None:
+                item.taken = take.repeated(item.taken.event_id, None, earlier == item.candidate.hash)
+            else:
+                hashes[item.taken.event_id] = item.candidate.hash
+                item.taken = take.admitted(item.candidate)
+        yield from examined
+
+
+def in_words(tally: Counter[str]) -> str:
+    new = sum(tally[state] for state in State.ALL)
+    return (
+        f"{plural(tally['read'], 'row')} read: {new:,} new, {plural(tally[take.DUPLICATE], 'duplicate')}, "
+        f"{tally[take.REJECTED]:,} rejected."
+    )

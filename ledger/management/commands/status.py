@@ -1,0 +1,45 @@
+from argparse import ArgumentParser
+from typing import Any
+
+import msgspec
+
+from ledger.management import base
+from ledger.models import State
+from ledger.triage.status import status
+
+
+class Command(base.Command):
+    help = "Show counts by destination and state, top causes, the oldest failure and holds."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--json", action="store_true")
+
+    def handle(self, **options: Any) -> None:
+        found = status()
+        if options["json"]:
+            self.stdout.write(msgspec.json.format(msgspec.json.encode({"store": base.store_name(), **found})).decode())
+            return
+        self.say(f"Store: {base.store_name()}\n")
+        listed = found["destinations"]
+        states = [state for state in State.ALL if state == State.SUCCEEDED or any(d["states"][state] for d in listed)]
+        self.table(
+            ("Destination", "Condition", *(state.capitalize() for state in states)),
+            [(d["name"], d["condition"], *(d["states"][state] for state in states)) for d in listed],
+            "There are no destinations yet. Add one with `batchops destination add`.",
+        )
+        if found["causes"]:
+            self.say()
+            rows = [(c["count"], c["destination"], c["code"], c["pattern"]) for c in found["causes"]]
+            self.table(("Open", "Destination", "Code", "Cause"), rows)
+        if notes := [f"{d['name']}: {note}" for d in listed for note in _notes(d)]:
+            self.say("\n" + "\n".join(notes))
+
+
+def _notes(destination: dict[str, Any]) -> list[str]:
+    notes = {
+        "hold": "held: {hold}",
+        "oldest_failure": "the oldest open failure is from {oldest_failure:%Y-%m-%d %H:%M} UTC; {overdue:,} overdue.",
+        "oldest_pending": "the oldest pending record has waited since {oldest_pending:%Y-%m-%d %H:%M} UTC.",
+        "rejections": "rejected rows that need a person: {rejections:,}.",
+    }
+    return [note.format(**destination) for key, note in notes.items() if destination[key]]

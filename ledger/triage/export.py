@@ -1,0 +1,90 @@
+"""Records as JSON Lines, which is exact, or as CSV for spreadsheets."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+import msgspec
+from django.db.models import QuerySet
+
+from ledger.models import Record, sets
+from ledger.models.walk import by_size
+
+FORMATS = ("jsonl", "csv")
+
+
+class Exported(msgspec.Struct):
+    """One record, as exports and the API give it."""
+
+    event_id: str
+    state: str
+    attempts: int
+    error_code: str | None
+    error_message: str | None
+    destination: str
+    reference: str | None
+    revision: int
+    operation: str | None
+    batch: int | None
+    request_id: str | None
+    entry_id: str | None
+    message_id: str | None
+    consumer: str | None
+    duplicated: bool
+    created_at: datetime
+    first_failed_at: datetime | None
+    payload: str | None  # None once retention or `erase` has dropped it, and for those who may not see it.
+
+
+class _Selected(Exported, array_like=True, gc=False):
+    pass
+
+
+def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
+    chosen, values = sets.among("r.id", ids)
+    rows = sets.select(
+        _Selected,
+        f"""FROM (
+            SELECT r.id, event_id, state, attempts, NULLIF(r.error_code, '') AS error_code,
+                NULLIF(r.error_message, '') AS error_message, d.name AS destination, reference, r.revision, operation,
+                r.batch_id AS batch, request_id, CAST(entry_id AS text) AS entry_id,
+                NULLIF(message_id, '') AS message_id,
+                NULLIF(consumer, '') AS consumer, duplicated, r.created_at, first_failed_at,
+                {"payload" if payloads else "NULL"} AS payload
+            FROM ledger_record r JOIN ledger_destination d ON d.id = r.destination_id
+            LEFT JOIN ledger_revision v ON v.record_id = r.id AND v.number = r.revision
+            LEFT JOIN ledger_attempt a ON a.record_id = r.id AND a.number = r.attempts
+            LEFT JOIN ledger_batch b ON b.id = r.batch_id
+            WHERE {chosen}
+        ) AS described ORDER BY id""",
+        [values],
+    )
+    return [Exported(*msgspec.structs.astuple(row)) for row in rows]
+
+
+def export(records: QuerySet[Record], form: str, payloads: bool = True) -> Iterator[bytes]:
+    steps = (describe(step, payloads) for step in by_size(records))
+    if form == "jsonl":
+        yield from map(msgspec.json.Encoder().encode_lines, steps)
+        return
+    # The mark makes a spreadsheet read it as UTF-8.
+    yield "\ufeff".encode() + csv_lines([Exported.__struct_fields__])
+    for step in steps:
+        yield csv_lines(map(msgspec.structs.astuple, step))
+
+
+def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    # All quoted, or a spreadsheet that splits on semicolons could find a formula inside a cell.
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([map(inert, row) for row in rows])
+    return text.getvalue().encode()
+
+
+def inert(value: object) -> str:
+    """A cell that no spreadsheet runs as a formula. Dropping one leading apostrophe gives the value back."""
+    cell = "" if value is None else str(value)
+    risky = cell.startswith(("\t", "\r", "\n", "'")) or cell.lstrip().startswith(
+        ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+    )
+    return f"'{cell}" if risky else cell

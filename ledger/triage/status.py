@@ -1,0 +1,44 @@
+"""The state of the whole ledger in one structure, for programs and the command line."""
+
+from typing import Any
+
+from django.utils import timezone
+
+from ledger.models import Destination, State, Tally
+from ledger.triage import ageing, causes
+
+
+def status() -> dict[str, Any]:
+    now, destinations = timezone.now(), list(Destination.objects.all())
+    states, consumers, rejections = (
+        Tally.by("destination", kind) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
+    )
+    ages = ageing.by_destination(destinations, now)
+    return {
+        "destinations": [
+            {
+                "name": d.name,
+                "kind": d.kind,
+                "condition": d.condition,
+                "hold": f"{d.hold_reason} ({d.hold_code})" if d.held_at else None,
+                "states": {state: states[d.pk][state] for state in State.ALL},
+                "consumer": dict(consumers[d.pk]),
+                "rejections": rejections[d.pk]["open"],
+                "overdue": ages[d.pk].overdue,
+                "oldest_failure": ages[d.pk].oldest_failure,
+                "oldest_pending": ages[d.pk].oldest_pending,
+            }
+            for d in destinations
+        ],
+        "causes": [
+            {
+                "id": found.cause.pk,
+                "destination": found.cause.destination.name,
+                "code": found.cause.code,
+                "pattern": found.cause.pattern,
+                "count": found.count,
+                "oldest": found.oldest,
+            }
+            for found in causes.top(now, 10)
+        ],
+    }

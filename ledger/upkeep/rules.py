@@ -1,0 +1,107 @@
+"""What must hold of every record and batch. Each rule is a condition that is true of those that break it."""
+
+_ATTEMPTS = "FROM ledger_attempt a WHERE a.record_id = r.id"
+_UNRESOLVED = f"EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.resolution = '')"
+_LAST_OUTCOME = f"(SELECT a.outcome {_ATTEMPTS} AND a.number = r.attempts)"
+_REVISIONS = "FROM ledger_revision v WHERE v.record_id = r.id"
+_HISTORY = "FROM ledger_history h WHERE h.record_id = r.id"
+# Only a reply moves a record out of `sending`, so history written at this count of attempts came after the last.
+_TOLD = f"(SELECT h.state {_HISTORY} AND h.attempts = r.attempts AND h.state <> '' ORDER BY h.id DESC LIMIT 1)"
+_FOLLOWS = f"""COALESCE({_TOLD}, CASE {_LAST_OUTCOME}
+    WHEN '' THEN 'sending'
+    WHEN 'succeeded' THEN 'succeeded'
+    WHEN 'unknown' THEN 'unknown'
+    WHEN 'permanent' THEN CASE WHEN {_UNRESOLVED} THEN 'unknown' ELSE 'invalid' END
+    WHEN 'retryable' THEN CASE WHEN {_UNRESOLVED} THEN 'unknown'
+        WHEN r.due_at IS NULL THEN 'exhausted' ELSE 'retrying' END
+    ELSE 'pending' END)"""
+_RECEIPT = f"(SELECT v.receipt {_REVISIONS} AND v.number = r.revision)"
+_EVIDENCE = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.revision = r.revision
+    AND (a.outcome = 'succeeded' OR a.resolution IN ('late_success', 'receipt', 'found', 'arrived')))
+    OR {_RECEIPT} <> ''
+    OR EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'confirmed as arrived'))"""
+_FINISHED = "r.state IN ('succeeded', 'discarded')"
+_OPEN = """(r.state IN ('retrying', 'exhausted', 'invalid', 'correcting', 'unknown')
+    OR (r.state = 'succeeded' AND r.consumer IN ('failed', 'silent')))"""
+_GROUP = "o.destination_id = r.destination_id AND o.group_key = r.group_key"
+
+# These need the attempts and revisions that retention drops.
+UNPRUNED_RECORDS = {
+    "its state does not follow from its attempts and history": f"r.state <> {_FOLLOWS}",
+    "it is called succeeded without evidence, or has evidence and is not": f"""
+        (r.state = 'succeeded' OR r.arrived) <> {_EVIDENCE}""",
+    "its count of attempts is wrong": f"""NOT (SELECT COUNT(*) = r.attempts AND COALESCE(MAX(a.number), 0) = r.attempts
+        AND r.charged <= r.attempts {_ATTEMPTS})""",
+    "its latest batch is wrong": f"""
+        COALESCE(r.batch_id, 0) <> COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = r.attempts), 0)""",
+    "its revisions are not all there": f"""
+        NOT (SELECT COUNT(*) = r.revision AND COALESCE(MAX(v.number), 0) = r.revision {_REVISIONS})""",
+    "its consumer status disagrees with its receipt": f"""
+        r.consumer <> 'dismissed' AND {_RECEIPT}
+        <> CASE WHEN r.consumer IN ('completed', 'failed') THEN r.consumer ELSE '' END""",
+    "its doubt disagrees with its unknown attempts": f"""
+        (r.doubt_since IS NOT NULL AND r.state <> 'discarded') <> {_UNRESOLVED}""",
+    "a revision was sent again after it had succeeded": f"""r.attempts > 1 AND EXISTS (SELECT 1 {_ATTEMPTS}
+        AND a.outcome = 'succeeded' AND EXISTS (SELECT 1 FROM ledger_attempt later
+            WHERE later.record_id = r.id AND later.revision = a.revision AND later.number > a.number))""",
+    "an attempt of it belongs to no batch": f"""
+        EXISTS (SELECT 1 {_ATTEMPTS} AND NOT EXISTS (SELECT 1 FROM ledger_batch b WHERE b.id = a.batch_id))""",
+}
+
+RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_RECORDS.items()} | {
+    "it was pruned before it was finished": f"r.pruned AND (NOT {_FINISHED} OR r.is_open)",
+    "it is in doubt in a state that cannot be": """
+        CASE WHEN r.doubt_since IS NULL THEN r.state = 'unknown'
+        ELSE r.state NOT IN ('unknown', 'sending', 'discarded') AND NOT (r.state = 'pending' AND r.risk_accepted)
+        END""",
+    "it is wrongly listed, or not listed, as an open failure": f"""
+        r.is_open <> {_OPEN} OR (r.is_open AND (r.cause_id IS NULL OR r.first_failed_at IS NULL))""",
+    "it is due when it must not be sent, or would never be sent": """r.state <> 'unknown'
+        AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.turn <> 'waiting')""",
+    "its place in its group is wrong": f"""r.turn <> '' AND ((r.turn = 'out') <> ({_FINISHED} OR r.group_key = '')
+        OR (r.turn = 'waiting' AND (r.state = 'sending' OR r.due_at IS NOT NULL)))""",
+    "it waits in a group that has no head": f"""r.turn = 'waiting'
+        AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.turn = 'head')
+        AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_vacancy)""",
+}
+
+_ENTRIES = "FROM ledger_attempt a WHERE a.batch_id = b.id"
+
+BATCHES = {
+    "its counts disagree with its attempts": f"""NOT b.pruned AND NOT (SELECT COUNT(*) = b.submitted
+        AND COUNT(*) FILTER (WHERE a.outcome = 'succeeded') = b.succeeded
+        AND COUNT(*) FILTER (WHERE a.outcome IN ('retryable', 'permanent')) = b.failed
+        AND COUNT(*) FILTER (WHERE a.outcome = 'unknown') = b.unknown
+        AND COUNT(*) FILTER (WHERE a.outcome = '') = CASE WHEN b.settled_at IS NULL THEN b.submitted ELSE 0 END
+        {_ENTRIES})""",
+    "its count of unresolved unknowns is wrong": f"""(b.unknown > 0 OR b.unresolved > 0)
+        AND b.unresolved <> (SELECT COUNT(*) {_ENTRIES} AND a.outcome = 'unknown' AND a.resolution = '')""",
+    "an attempt in it belongs to no record": f"""
+        EXISTS (SELECT 1 {_ENTRIES} AND NOT EXISTS (SELECT 1 FROM ledger_record r WHERE r.id = a.record_id))""",
+}
+
+_HOUR = {
+    "postgresql": "FLOOR(EXTRACT(EPOCH FROM settled_at) / 3600)::bigint",
+    "sqlite": "CAST(strftime('%%s', substr(settled_at, 1, 19)) AS integer) / 3600",
+}
+
+
+def tallies(vendor: str) -> str:
+    """Rows of (kind, subject, destination, label, count) that sum to what the tallies must hold."""
+    hour = _HOUR[vendor]
+    return f"""
+    SELECT 'state' AS kind, 0 AS subject, destination_id, state AS label, n FROM standing
+    UNION ALL SELECT 'import', imported_id, destination_id, state, n FROM standing
+    UNION ALL SELECT 'consumer', 0, destination_id, consumer, n FROM standing WHERE consumer <> ''
+    UNION ALL SELECT 'cause', cause, destination_id, state, n FROM standing WHERE cause IS NOT NULL
+    UNION ALL SELECT 'import', imported_id, destination_id, 'rejected', COUNT(*) FROM ledger_rejection GROUP BY 2, 3
+    UNION ALL SELECT 'rejection', 0, destination_id, 'open', COUNT(*) FROM ledger_rejection
+        WHERE resolution = '' GROUP BY 3
+    UNION ALL SELECT kind, subject, destination_id, 'read', count FROM ledger_tally
+        WHERE kind = 'import' AND label <> 'read'
+    UNION ALL SELECT kind, subject, destination_id, label, count FROM ledger_tally
+        WHERE kind = 'import' AND label = 'duplicate'
+    UNION ALL SELECT 'outcome', {hour}, destination_id, 'succeeded', SUM(succeeded) FROM settled GROUP BY 2, 3
+    UNION ALL SELECT 'outcome', {hour}, destination_id, 'failed', SUM(failed) FROM settled GROUP BY 2, 3
+    UNION ALL SELECT 'outcome', {hour}, destination_id, 'unknown', SUM(unknown) FROM settled GROUP BY 2, 3
+    """

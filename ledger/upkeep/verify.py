@@ -1,0 +1,105 @@
+"""Proves the stored counts and states from attempts and history, in one snapshot."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from django.db import connection
+
+from ledger.models import Attempt, Batch, Pulse, Record, Revision, sets
+from ledger.models.snapshot import snapshot
+from ledger.models.walk import by_size
+from ledger.transitions.causes import digest
+from ledger.upkeep import rules
+
+SHOWN = 20  # Of each of records, batches, counts and payloads.
+RECENT_BATCHES = 200
+
+
+def verify() -> list[str]:
+    """A sentence for each thing that disagrees, up to a few of each kind. None if the ledger balances."""
+    with snapshot():
+        return [*_records("true"), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
+
+
+def verify_recent() -> list[str]:
+    with snapshot():
+        batches = list(Batch.objects.order_by("-id").values_list("id", flat=True)[:RECENT_BATCHES])
+        records = Attempt.objects.filter(batch__among=batches).values_list("record_id", flat=True)[:5000]
+        return [*_records(*sets.among("r.id", records)), *_batches(*sets.among("b.id", batches))]
+
+
+def check_recent() -> None:
+    """Beat's check. What it finds stays on show until a whole `verify` passes: newer batches must not hide it."""
+    problems, last = verify_recent(), Pulse.objects.filter(name=Pulse.VERIFY).first()
+    if not (last and last.problem):
+        report(problems)
+
+
+def report(problems: list[str]) -> None:
+    Pulse.record(Pulse.VERIFY, "\n".join(problems))
+
+
+def _records(scope: str, *params: Any) -> Iterator[str]:
+    what = "r.event_id, (SELECT name FROM ledger_destination d WHERE d.id = r.destination_id), r.state"
+    for (event_id, destination, state), broken in _breaking(rules.RECORDS, what, "ledger_record r", scope, params):
+        yield f"Record {event_id} of {destination} ({state}): {broken}."
+
+
+def _batches(scope: str, *params: Any) -> Iterator[str]:
+    for (pk,), broken in _breaking(rules.BATCHES, "b.id", "ledger_batch b", scope, params):
+        yield f"Batch {pk}: {broken}."
+
+
+def _breaking(checks: Mapping[str, str], what: str, table: str, scope: str, params: Any) -> Iterator[tuple[Any, str]]:
+    flags = ", ".join(f"({broken})" for broken in checks.values())
+    any_broken = " OR ".join(f"({broken})" for broken in checks.values())
+    for row in _rows(f"SELECT {flags}, {what} FROM {table} WHERE {scope} AND ({any_broken}) LIMIT {SHOWN}", params):
+        yield row[len(checks) :], "; ".join(name for name, flag in zip(checks, row, strict=False) if flag)
+
+
+def _tallies() -> Iterator[str]:
+    query = f"""
+    WITH standing AS (
+        SELECT destination_id, imported_id, state, consumer, CASE WHEN is_open THEN cause_id END AS cause, COUNT(*) AS n
+        FROM ledger_record GROUP BY 1, 2, 3, 4, 5
+    ), settled AS NOT MATERIALIZED (SELECT * FROM ledger_batch WHERE settled_at IS NOT NULL)
+    SELECT kind, subject, (SELECT name FROM ledger_destination d WHERE d.id = destination_id), label,
+        SUM(stored), SUM(n)
+    FROM (
+        SELECT kind, subject, destination_id, label, n, 0 AS stored FROM ({rules.tallies(connection.vendor)}) AS proven
+        UNION ALL SELECT kind, subject, destination_id,
+            CASE WHEN label IN ('retryable', 'permanent') THEN 'failed' ELSE label END, 0, count
+        FROM ledger_tally WHERE kind <> 'trend'
+    ) AS sides GROUP BY kind, subject, destination_id, label HAVING SUM(stored) <> SUM(n) LIMIT {SHOWN}"""
+    for kind, subject, destination, label, stored, proven in _rows(query):
+        about = f"{kind} {subject}" if subject else kind
+        yield f"The count of '{label}' ({about}) for {destination} is stored as {stored}, but is really {proven}."
+
+
+def _imports() -> Iterator[str]:
+    query = f"""SELECT id, rows, read FROM (
+        SELECT id, i.rows, (SELECT COALESCE(SUM(count), 0) FROM ledger_tally
+            WHERE kind = 'import' AND subject = i.id AND label = 'read') AS read
+        FROM ledger_import i WHERE status = 'done' AND i.rows IS NOT NULL
+    ) AS files WHERE files.rows <> read LIMIT {SHOWN}"""
+    for pk, rows, read in _rows(query):
+        yield f"Import {pk} is called done, but {read} of its {rows} rows were read."
+
+
+def _payloads() -> Iterator[str]:
+    def altered() -> Iterator[str]:
+        for step in by_size(Record.objects.filter(pruned=False)):
+            originals = Revision.objects.filter(record__among=step, number=1)
+            columns = ("record__event_id", "record__original_hash", "attributes", "payload")
+            for event_id, original_hash, attributes, payload in originals.values_list(*columns):
+                if digest(attributes + payload) != original_hash:
+                    yield f"Record {event_id}: its first revision is not what came in."
+
+    return islice(altered(), SHOWN)
+
+
+def _rows(query: str, params: Any = ()) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, list(params))
+        return list(cursor.fetchall())
