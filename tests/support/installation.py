@@ -22,6 +22,7 @@ class Installation:
         self.home = self.folder / "home"
         self.environment = isolated(self.home) | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
         self.environment |= {"DATABASE_URL": database_url, "REDIS_URL": redis_url, **environment}
+        self.program = [sys.executable, "-m", "batchops"]
         self.processes = []
 
     def __enter__(self):
@@ -36,7 +37,7 @@ class Installation:
 
     @property
     def logs(self):
-        return "\n".join(f"--- {' '.join(process.command[2:])}\n{process.log}" for process in self.processes)
+        return "\n".join(f"--- {' '.join(process.command)}\n{process.log}" for process in self.processes)
 
     def wait_until(self, condition, timeout=60):
         return wait_until(condition, timeout, every=0.2, explain=lambda: self.logs)
@@ -46,7 +47,7 @@ class Installation:
     def run(self, *arguments, input="", check=True, timeout=120, **environment):
         """Runs `batchops ARGUMENTS`. Unless `check` is false, it must exit with 0."""
         result = subprocess.run(
-            [sys.executable, "-m", "batchops", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             input=input,
             capture_output=True,
             text=True,
@@ -84,9 +85,11 @@ class Installation:
 
     # Processes that go on
 
-    def start(self, *arguments, module="batchops"):
-        log = self.folder / f"{len(self.processes) + 1}-{module}.log"
-        process = Process([sys.executable, "-m", module, *arguments], log, env=self.environment, cwd=self.folder)
+    def start(self, *arguments, module=None):
+        """Starts `batchops ARGUMENTS`, or `python -m MODULE ARGUMENTS`."""
+        program = [sys.executable, "-m", module] if module else self.program
+        log = self.folder / f"{len(self.processes) + 1}.log"
+        process = Process([*program, *arguments], log, env=self.environment, cwd=self.folder)
         self.processes.append(process)
         return process
 
@@ -94,7 +97,7 @@ class Installation:
         """Starts `up` or `demo` and waits until it serves. The process gains `url`, and the `passwords` it printed."""
         port = free_port()
         process = self.start(command, "--bind", f"{host}:{port}")
-        process.wait_until(lambda: "Ctrl-C" in process.log, timeout=120)
+        process.wait_until(lambda: "is running at" in process.log, timeout=120)
         process.url = f"http://127.0.0.1:{port}"
         process.passwords = dict(re.findall(r"user: (\S+) +password: (\S+)", process.log))
         return process

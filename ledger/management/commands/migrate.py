@@ -5,9 +5,10 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management.commands import migrate
-from django.db import connection
+from django.db import DatabaseError, connection
 
 from batchops import home
+from ledger.errors import Problem
 from ledger.management import base
 
 _LOCK = int.from_bytes(b"batchops")
@@ -21,8 +22,11 @@ class Command(base.Command, migrate.Command):
         # Django's own options keep Django's own report.
         particular = any(options[name] for name in ("app_label", "plan", "check_unapplied", "prune", "fake"))
         plain = options["verbosity"] == 1 and not particular
-        with _alone():
-            super().handle(*args, **options | ({"verbosity": 0} if plain else {}))
+        try:
+            with _alone():
+                super().handle(*args, **options | ({"verbosity": 0} if plain else {}))
+        except DatabaseError as error:  # Such as a user who may not make tables.
+            raise Problem(f"Cannot use {base.store_name()}: {str(error).strip()}") from None
         if plain:
             self.say(f"The store is ready: {base.store_name()}.")
 

@@ -1,0 +1,47 @@
+"""What goes on while the demo runs. Its records are only taken in here: the real workers deliver them."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from django.db import connection
+from django.utils import timezone
+
+from ledger.demo.past import SPOILT, send_in
+from ledger.demo.shop import Shop
+from ledger.intake.take import stream
+from ledger.models import Destination
+
+log = logging.getLogger(__name__)
+
+EVERY = 3  # Seconds.
+
+
+def trade(shop: Shop) -> None:
+    orders = shop.orders(shop.random.randint(1, 4), timezone.now(), SPOILT / 2)
+    for name, documents in (("orders", orders), ("shipments", [shop.shipment(orders[0])])):
+        send_in(stream(Destination.named(name), "api", "checkout"), documents)
+
+
+@contextmanager
+def going_on(*activities: Callable[[], object]) -> Iterator[None]:
+    """Repeats each activity every few seconds, on one thread."""
+    stopping = threading.Event()
+
+    def repeat() -> None:
+        while not stopping.wait(EVERY):
+            for activity in activities:
+                try:
+                    activity()
+                except Exception:
+                    log.exception("The demo's live traffic missed a turn")
+        connection.close()
+
+    thread = threading.Thread(target=repeat, name="demo")
+    thread.start()
+    try:
+        yield
+    finally:
+        stopping.set()
+        thread.join()

@@ -1,0 +1,138 @@
+"""The shop's records, the rules that its destinations set for them, and the ways in which they go wrong."""
+
+import json
+from datetime import datetime
+from itertools import count
+from random import Random
+from typing import Any
+
+from ledger.sandbox import Sandbox
+
+Document = dict[str, Any]
+
+PLACES = [
+    ("DE", "München", "80331", "EUR"),
+    ("DE", "Köln", "50667", "EUR"),
+    ("FR", "Lyon", "69002", "EUR"),
+    ("NL", "Utrecht", "3511 AB", "EUR"),
+    ("GB", "Leeds", "LS1 4DY", "GBP"),
+    ("GB", "Bristol", "BS1 5TR", "GBP"),
+    ("US", "Portland", "97205", "USD"),
+    ("US", "Austin", "78701", "USD"),
+]
+PRODUCTS = [
+    ("KET-210", "Pour-over kettle", 5400),
+    ("GRD-045", "Hand grinder", 8900),
+    ("FLT-100", "Paper filters, 100", 650),
+    ("MUG-012", "Stoneware mug", 1800),
+    ("BNS-250", "House blend, 250 g", 1150),
+    ("BNS-1KG", "Espresso roast, 1 kg", 3400),
+    ("SCL-003", "Brewing scale", 4250),
+]
+LONGEST_ORDER = 2048
+
+ORDER_SCHEMA = {
+    "type": "object",
+    "required": ["id", "order_number", "customer", "items", "currency", "total"],
+    "properties": {
+        "customer": {"required": ["id", "email"], "properties": {"email": {"type": "string", "format": "email"}}},
+        "items": {"minItems": 1, "items": {"properties": {"quantity": {"type": "integer", "minimum": 1}}}},
+        "currency": {"enum": ["EUR", "GBP", "USD"]},
+        "total": {"type": "number", "minimum": 0},
+    },
+}
+
+# A long backoff keeps a retrying record on the screen for long enough to requeue it by hand.
+_POLICY = {"max_attempts": 3, "backoff": 600, "deadline": 2 * 24 * 3600}
+DESTINATIONS: dict[str, tuple[str, Document]] = {
+    "orders": ("sqs", _POLICY | {"reference_field": "order_number", "schema": json.dumps(ORDER_SCHEMA, indent=2)}),
+    "shipments": ("kinesis", _POLICY | {"reference_field": "order_number", "group_field": "order_number"}),
+    "customers": ("http", _POLICY | {"reference_field": "customer_id"}),
+}
+
+# What an operator would tell support of the cause whose message holds each word.
+ADVICE = {
+    "customer.email": "Addresses look like c10422@example.com: the customer's ID, in lower case, at example.com.",
+    "currency": "The old checkout sends EURO or a lower-case code. Use EUR, GBP or USD.",
+    "quantity": 'Take the quotes off the quantity: 2, not "2".',
+    "bytes": "A whole e-mail thread was pasted into the note. Keep only its first sentence.",
+    "character": "The city lost its umlaut on the way in. Type it again: München.",
+    "postcode": "Replace N/A with the postcode, or with an empty string if nobody knows it.",
+}
+
+
+def set_standing_rules(sandbox: Sandbox) -> None:
+    """What the providers always refuse, so that a record succeeds only once it is really corrected."""
+    sandbox.clear()
+    sandbox.configure("orders", max_bytes=LONGEST_ORDER)
+    garbled = "The message holds a character that the queue does not accept."
+    sandbox.rule("permanent", "\ufffd", target="orders", code="InvalidMessageContents", message=garbled)
+    postcode = "The postcode is not one of this country's."
+    sandbox.rule("permanent", '"N/A"', target="customers", message=postcode)
+
+
+def line(document: Document) -> str:
+    return json.dumps(document, ensure_ascii=False)
+
+
+class Shop:
+    """Makes the same records on every run, but for their times."""
+
+    def __init__(self) -> None:
+        self.random = Random(1)
+        self._numbers = count(80001)
+
+    def order(self, at: datetime) -> Document:
+        country, city, postcode, currency = self.random.choice(PLACES)
+        bought = [(*item, self.random.choice((1, 1, 1, 2, 3))) for item in self._basket()]
+        customer = self.random.randrange(10000, 14000)
+        return {
+            "id": self._event_id(),
+            "order_number": f"SO-{next(self._numbers)}",
+            "placed_at": at.isoformat(timespec="seconds"),
+            "customer": {"id": f"C{customer}", "email": f"c{customer}@example.com"},
+            "ship_to": {"city": city, "postcode": postcode, "country": country},
+            "items": [
+                {"sku": sku, "name": name, "quantity": n, "price": cents / 100} for sku, name, cents, n in bought
+            ],
+            "currency": currency,
+            "total": sum(cents * n for _, _, cents, n in bought) / 100,
+        }
+
+    def orders(self, how_many: int, at: datetime, spoilt: float = 0) -> list[Document]:
+        made = [self.order(at) for _ in range(how_many)]
+        return [self._spoil(order) if self.random.random() < spoilt else order for order in made]
+
+    def shipment(self, order: Document) -> Document:
+        return {
+            "id": self._event_id(),
+            "order_number": order["order_number"],
+            "status": "label_printed",
+            "service": self.random.choice(("standard", "standard", "standard", "express")),
+            "tracking_number": f"TR{self.random.randrange(10**10):010}",
+        }
+
+    def customer(self, order: Document, spoilt: float = 0) -> Document:
+        address = order["ship_to"] | ({"postcode": "N/A"} if self.random.random() < spoilt else {})
+        return {"id": self._event_id(), "customer_id": order["customer"]["id"], "address": address}
+
+    def garble(self, order: Document) -> Document:
+        return order | {"ship_to": {"city": "M\ufffdnchen", "postcode": "80331", "country": "DE"}, "currency": "EUR"}
+
+    def _spoil(self, order: Document) -> Document:
+        thread = "Please leave it at the side door. " + "> Thank you for your message. We will reply shortly. " * 40
+        first, *others = order["items"]
+        ways = [
+            order | {"currency": "EURO" if order["currency"] == "EUR" else order["currency"].lower()},
+            order | {"customer": {"id": order["customer"]["id"]}},
+            self.garble(order),
+            order | {"items": [first | {"quantity": str(first["quantity"])}, *others]},
+            order | {"note": thread},
+        ]
+        return self.random.choices(ways, weights=(5, 4, 3, 2, 1))[0]
+
+    def _basket(self) -> list[tuple[str, str, int]]:
+        return self.random.sample(PRODUCTS, self.random.choice((1, 1, 2, 2, 3)))
+
+    def _event_id(self) -> str:
+        return f"evt_{self.random.getrandbits(48):012x}"

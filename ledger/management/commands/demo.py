@@ -1,0 +1,36 @@
+import shlex
+from typing import Any
+
+from django.conf import settings
+from django.core.management import call_command
+
+from ledger.demo import folder, present
+from ledger.demo.past import Past
+from ledger.demo.shop import Shop
+from ledger.management import serving
+from ledger.roles import ROLES, SYSTEM, Actor
+from ledger.sandbox import Sandbox
+from ledger.triage import users
+
+
+class Command(serving.Command):
+    help = (
+        "Try BatchOps, with sample records and stand-in providers. It starts afresh each time, in the folder "
+        "`demo` inside BATCHOPS_HOME, and uses no database, Redis or AWS account of yours."
+    )
+
+    def handle(self, *args: Any, bind: tuple[str, int], **options: Any) -> None:
+        with serving.listen(*bind) as listener, folder.afresh(), Sandbox() as sandbox:
+            call_command("migrate", stdout=self.stdout)
+            self.say("Sending a week of sample orders to the stand-in providers ...")
+            passwords = {role: users.add(role, role, SYSTEM) for role in reversed(ROLES)}
+            shop = Shop()
+            batch_id = Past(sandbox, shop, {role: Actor.of(users.named(role)) for role in ROLES}).live()
+            sandbox.latency(0.02)
+            self.say(f"\nBatch {batch_id} is a good place to start: of its eight records, six succeeded.")
+            self.say(f"To try commands on it: BATCHOPS_HOME={shlex.quote(str(settings.BATCHOPS_HOME))} batchops status")
+            self.say("\nThere is a user for each role. The operator can do most things:")
+            self.show_log_ins(passwords)
+            self.say()
+            with present.going_on(lambda: present.trade(shop)):
+                self.serve(listener)
