@@ -1,6 +1,7 @@
 """Makes other people's text safe to store and to print."""
 
 import re
+from collections.abc import Mapping
 
 # PostgreSQL refuses NUL, and a lone surrogate has no UTF-8 form.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -21,3 +22,7 @@ def printable(text: object) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}{'es' if noun.endswith('ch') else 's'}"
+
+
+def counts_in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -1,7 +1,12 @@
 """What every command shares: sentences in place of tracebacks, and a store that is ready."""
 
 import os
+import shutil
 import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
@@ -40,6 +45,33 @@ class Command(BaseCommand):
         self.stdout.write(printable(text))
         self.stdout.flush()
 
+    def table(self, headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str = "") -> None:
+        from rich import box, console, table, text
+
+        if not rows:
+            self.say(empty)
+            return
+        shown = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for heading, sample in zip(headings, rows[0], strict=True):
+            shown.add_column(heading, justify="right" if isinstance(sample, int) else "left", overflow="fold")
+        for row in rows:
+            shown.add_row(*(text.Text(f"{cell:,}" if isinstance(cell, int) else printable(cell)) for cell in row))
+        terminal = console.Console(width=None if sys.stdout.isatty() else 400)
+        with terminal.capture() as captured:
+            terminal.print(shown)
+        self.stdout.write("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+    @contextmanager
+    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+        """Gives a function that takes how many are done, and of how many. Only a terminal shows the bar."""
+        from rich import console, progress
+
+        columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+        terminal = console.Console(stderr=True)
+        with progress.Progress(*columns, console=terminal, transient=True, disable=not sys.stderr.isatty()) as bar:
+            task = bar.add_task(label, total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+
     def confirm(self, question: str, yes: bool) -> None:
         if yes:
             return
@@ -47,6 +79,29 @@ class Command(BaseCommand):
             raise Problem(f"{question} Nothing was changed: add --yes to go ahead.")
         if input(f"{printable(question)} [y/N] ").strip().lower() not in ("y", "yes"):
             raise Problem("Nothing was changed.")
+
+
+@contextmanager
+def input_file(name: str) -> Iterator[Path]:
+    """A file that can be read twice. Standard input and pipes are copied to one."""
+    if name != "-" and not Path(name).is_fifo():
+        yield Path(name)
+        return
+    with tempfile.NamedTemporaryFile() as copy, sys.stdin.buffer if name == "-" else Path(name).open("rb") as source:
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        yield Path(copy.name)
+
+
+def key_values(pairs: Iterable[str]) -> dict[str, str]:
+    settings = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or key in settings:
+            raise Problem(f"Give each setting once, as KEY=VALUE: '{pair}' is not.")
+        from_file = key == "schema" and value.startswith("@")
+        settings[key] = Path(value[1:]).read_text("utf-8-sig", "replace") if from_file else value
+    return settings
 
 
 def require_migrated() -> None:

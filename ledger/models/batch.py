@@ -24,6 +24,7 @@ class Resolution(models.TextChoices):
     LATE_FAILURE = "late_failure", "A late reply said that it was not accepted"
     RECEIPT = "receipt", "The consumer reported it"
     FOUND = "found", "It was found at the destination"
+    EARLIER = "earlier", "An earlier attempt is known to have arrived"
     RESENT = "resent", "It was sent again and accepted"
     ARRIVED = "arrived", "A person confirmed that it arrived"
     NOT_ARRIVED = "not_arrived", "A person confirmed that it did not arrive"

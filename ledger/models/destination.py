@@ -73,6 +73,10 @@ class Destination(models.Model):
         return _provider(self.kind, msgspec.json.encode([settings, self.facts]))
 
     @property
+    def condition(self) -> str:
+        return "paused" if self.paused_at else "held" if self.held_at else "active"
+
+    @property
     def target(self) -> str:
         return str(self.settings.get(self.provider.target_settings[0], ""))
 

@@ -7,7 +7,7 @@ from django.db import models
 from ledger.models import sets
 
 if TYPE_CHECKING:
-    TextField = models.TextField[str, str]
+    TextField = models.TextField[Any, Any]
 else:
     TextField = models.TextField
 
@@ -22,7 +22,7 @@ class KeyField(TextField):
 @models.IntegerField.register_lookup
 @models.TextField.register_lookup
 @models.ForeignObject.register_lookup
-class Among(models.Lookup):  # type: ignore[type-arg]
+class Among(models.Lookup):
     """`in` for any number of integers or texts, passed as one parameter."""
 
     lookup_name = "among"

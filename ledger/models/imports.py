@@ -23,6 +23,7 @@ class Import(models.Model):
     day = models.DateField(null=True)  # For a stream.
     status = models.TextField(choices=Status, default=Status.DONE)
     rows = models.BigIntegerField(null=True)  # For a file: how many it holds.
+    fingerprint = models.TextField(default="")  # Of a file and how it is read, so that it can resume.
     note = models.TextField(default="")
     actor = models.TextField(default="")
     created_at = models.DateTimeField()

@@ -21,7 +21,9 @@ class Pulse(models.Model):
     @classmethod
     def record(cls, name: str, problem: str = "", at: datetime | None = None) -> None:
         pulse = cls(name, at or timezone.now(), storable(problem, 4000))
-        cls.objects.bulk_create([pulse], update_conflicts=True, unique_fields=["name"], update_fields=["at", "problem"])
+        Pulse.objects.bulk_create(
+            [pulse], update_conflicts=True, unique_fields=["name"], update_fields=["at", "problem"]
+        )
 
     @property
     def alive(self) -> bool:

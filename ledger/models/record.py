@@ -20,6 +20,7 @@ class State:
     DISCARDED = "discarded"
 
     OPEN = (RETRYING, EXHAUSTED, INVALID, CORRECTING, UNKNOWN)
+    UNDER_WAY = (PENDING, SENDING, RETRYING)
     FINISHED = (SUCCEEDED, DISCARDED)
     ALL = (PENDING, SENDING, SUCCEEDED, *OPEN, DISCARDED)
 
@@ -110,7 +111,11 @@ class Record(models.Model):
             models.Index(
                 name="record_line", fields=["destination", "group_key", "position"], condition=Q(turn=Turn.WAITING)
             ),
-            models.Index(name="record_waiting", fields=["destination", "position"], condition=Q(turn=Turn.WAITING)),
+            models.Index(
+                name="record_waiting",
+                fields=["destination", "position"],
+                condition=Q(turn=Turn.WAITING, state=State.PENDING),
+            ),
             models.Index(name="record_open", fields=["first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_destination", fields=["destination", "first_failed_at"], condition=OPEN),
             models.Index(name="record_open_state", fields=["state", "first_failed_at", "id"], condition=OPEN),

@@ -30,6 +30,20 @@ def locking(clause: str) -> str:
     return clause if on_postgres() else ""
 
 
+def guard_transaction() -> None:
+    """For the rest of the transaction, PostgreSQL keeps to indexes and does not wait long on a frozen process.
+
+    Live states fill and empty faster than statistics are gathered, and a plan that sorts the backlog for each claim
+    makes delivery quadratic.
+    """
+    if on_postgres():
+        execute(
+            """SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
+            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
+            SET LOCAL idle_in_transaction_session_timeout = '15s'"""
+        )
+
+
 def among(column: str, values: Iterable[int] | Iterable[str]) -> tuple[str, str]:
     """A condition that `column` is one of `values`, and its parameter."""
     listed = list(values)
@@ -54,7 +68,7 @@ def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
         if on_postgres():
             cursor.execute(f"SELECT {names} {rest}", values)
             return list(starmap(shape, cursor.fetchall()))
-        cells, decoder = _sqlite_reader(shape)  # type: ignore[arg-type]
+        cells, decoder = _sqlite_reader(shape)
         cursor.execute(f"SELECT json_group_array(json_array({cells})) FROM (SELECT {names} {rest})", values)
         rows: list[S] = decoder.decode(cursor.fetchone()[0])
         return rows
@@ -141,7 +155,8 @@ def _adapt(value: Any) -> Any:
 
 @cache
 def _types(model: type[Model]) -> dict[str, str]:
-    return {str(f.column): str(f.cast_db_type(connection)) for f in model._meta.fields if f.column}
+    fields = [f for f in model._meta.fields if f.column]
+    return {str(f.column): str(f.cast_db_type(connection) if on_postgres() else f.db_type(connection)) for f in fields}
 
 
 @cache

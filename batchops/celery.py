@@ -1,0 +1,39 @@
+"""The Celery app: `celery -A batchops worker` and `celery -A batchops beat`."""
+
+import os
+from typing import Any
+
+from celery import Celery, beat
+from django.conf import settings
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchops.settings")
+
+
+class Scheduler(beat.Scheduler):  # type: ignore[misc]
+    """Keeps no file: every task only looks for work, so there is nothing to remember."""
+
+    def setup_schedule(self) -> None:
+        from ledger.tasks import beat_schedule
+
+        self.merge_inplace(beat_schedule())
+
+
+def configuration() -> dict[str, Any]:
+    return {
+        "broker_url": settings.REDIS_URL or "memory://",
+        "broker_transport_options": {} if settings.REDIS_URL else {"polling_interval": 0.02},
+        "broker_connection_max_retries": None,
+        "beat_scheduler": "batchops.celery:Scheduler",
+        "imports": ["ledger.tasks"],
+        "task_default_queue": "batchops",
+        "task_ignore_result": True,
+        # Sending is done by threads anyway, and one process can then keep room for its chores.
+        "worker_pool": "threads",
+        "worker_concurrency": 20,
+        "worker_prefetch_multiplier": 0,
+        "worker_hijack_root_logger": False,
+    }
+
+
+app = Celery("batchops")
+app.add_defaults(configuration)

@@ -1,0 +1,47 @@
+"""All that happens without a person. Celery and `drain` both run it from here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from ledger.delivery.backlog import due_destinations
+from ledger.delivery.finding import find_unknowns
+from ledger.delivery.loop import deliver
+from ledger.models import Tally
+from ledger.transitions.evidence import mark_silent
+from ledger.transitions.settling import abandon_overdue
+from ledger.upkeep.verify import check_recent
+
+
+@dataclass(frozen=True)
+class Work:
+    """Long work, of which each piece is a row. `run` does one until it is done or `keep_going()` says no.
+
+    A process runs a piece once at a time, but several processes may run it at once. `due` is asked many times a second.
+    """
+
+    due: Callable[[], Sequence[int]]
+    run: Callable[[int, Callable[[], bool]], object]
+
+
+@dataclass(frozen=True)
+class Chore:
+    """Short work that is bounded, and safe to run twice at once."""
+
+    every: float  # Seconds.
+    run: Callable[[], object]
+    in_drain: bool = True
+
+
+WORK = {
+    "deliver": Work(due_destinations, deliver),
+}
+
+CHORES = {
+    "abandon": Chore(1, lambda: abandon_overdue(timezone.now())),
+    "fold": Chore(2, Tally.fold),
+    "find": Chore(10, find_unknowns),
+    "silence": Chore(5, lambda: mark_silent(timezone.now())),
+    "verify": Chore(60, check_recent, in_drain=False),
+}

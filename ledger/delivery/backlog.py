@@ -1,0 +1,40 @@
+"""Which destinations have work, asked cheaply enough to ask many times a second."""
+
+from datetime import datetime
+
+from django.utils import timezone
+from msgspec import Struct
+
+from ledger.models import sets
+
+# Ordered, so that no planner prefers a scan of the table to the first entry of the index.
+_NEXT_DUE = """(SELECT due_at FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL
+    ORDER BY due_at LIMIT 1)"""
+_VACANCY = "(SELECT id FROM ledger_vacancy WHERE destination_id = d.id ORDER BY id LIMIT 1) IS NOT NULL"
+_DUE = f"""FROM ledger_destination d WHERE paused_at IS NULL
+    AND CASE WHEN held_at IS NULL THEN {_NEXT_DUE} <= %s OR {_VACANCY} ELSE probe_at <= %s END"""
+
+
+class Found(Struct, array_like=True):
+    id: int
+
+
+class Waiting(Struct, array_like=True):
+    name: str
+    paused_at: datetime | None
+    held_at: datetime | None
+    hold_code: str
+    hold_reason: str
+
+
+def due_destinations() -> list[int]:
+    return [found.id for found in sets.select(Found, _DUE, [timezone.now()] * 2)]
+
+
+def has_due_work(destination_id: int, now: datetime) -> bool:
+    return bool(sets.select(Found, f"{_DUE} AND id = %s", [now, now, destination_id]))
+
+
+def waiting_destinations() -> list[Waiting]:
+    """Those with records that will be sent without a person's help, now or after a backoff."""
+    return sets.select(Waiting, f"FROM ledger_destination d WHERE {_NEXT_DUE} IS NOT NULL OR {_VACANCY}")

@@ -1,0 +1,112 @@
+"""Packs due records into calls, by count and by encoded bytes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
+from itertools import accumulate
+
+from ledger.errors import Flaw
+from ledger.models import Destination
+from ledger.providers.base import Contract, Entry, Message
+from ledger.transitions import retry, sending
+from ledger.transitions.change import Change
+from ledger.transitions.checks import Checks
+from ledger.transitions.evidence import receipt_token
+from ledger.transitions.rows import RecordRow, current_revisions
+from ledger.transitions.sending import Call
+
+MOST_RECORDS = 2000  # In one claim, which keeps its transaction short.
+MOST_BYTES = 16 * 2**20  # Claimed and not yet settled, which bounds a loop's memory.
+BURST = 0.2  # Seconds' worth of `rate` that may go at once.
+
+
+def claim(destination: Destination, room: int, now: datetime, most_bytes: int = MOST_BYTES) -> list[Call]:
+    """At most `room` calls. Must run in a transaction, with the destination locked if it has order or a rate."""
+    contract, change = destination.provider.contract, Change(now)
+    if contract.ordered:
+        sending.fill_vacancies(destination, now)
+    limit = min(room * contract.max_entries, MOST_RECORDS, _allowance(destination, now))
+    if limit <= 0:
+        return []
+    rows = sending.lock_due(change, destination, limit)
+    # Only payloads that can go now are read.
+    budget = min(most_bytes, room * contract.max_bytes)
+    fitting = sum(total <= budget for total in accumulate(row.size for row in rows))
+    calls = pack(_entries(change, destination, rows[: max(fitting, 1)]), contract, now)[:room]
+    if calls and len(rows) < limit and _should_linger(destination, calls[-1], now):
+        calls.pop()
+    return _begin(change, destination, calls)
+
+
+def claim_probe(destination: Destination, now: datetime) -> list[Call]:
+    """One record: a fresh one where there is any, since those that have just failed may be the reason for the hold."""
+    change = Change(now)
+    if destination.provider.contract.ordered:
+        sending.fill_vacancies(destination, now)
+    rows = sending.lock_due(change, destination, 1, newest=True)
+    if rows and rows[0].due_at and rows[0].due_at < now - retry.HEAD_START / 2:
+        rows = sending.lock_due(change, destination, 1)
+    return _begin(change, destination, pack(_entries(change, destination, rows), destination.provider.contract, now))
+
+
+def pack(entries: Iterable[tuple[RecordRow, Entry]], contract: Contract, now: datetime) -> list[Call]:
+    calls: list[Call] = []
+    size, kin = 0, None
+    for row, entry in entries:
+        # The halves of a refused call keep to themselves.
+        refused_with = row.batch_id if row.batch_limit else None
+        size += entry.size
+        most = row.batch_limit or contract.max_entries
+        if not calls or len(calls[-1].rows) >= most or size > contract.max_bytes or refused_with != kin:
+            calls.append(Call([], [], now, now))
+            size, kin = entry.size, refused_with
+        calls[-1].rows.append(row)
+        calls[-1].entries.append(entry)
+    return calls
+
+
+def _entries(change: Change, destination: Destination, rows: Sequence[RecordRow]) -> Iterator[tuple[RecordRow, Entry]]:
+    checks, receipts = Checks(destination), destination.policy.receipts
+    revisions = current_revisions(rows) if rows else {}
+    for row in rows:
+        if row.doubt_since and retry.resend_allowed_for(row, destination, change.now) <= 0:
+            sending.stop_resending(change, row, "It is too late to send it again without risking a duplicate.")
+            continue
+        revision = revisions[row.id]
+        receipt = receipt_token(revision) if receipts else ""
+        message = Message(
+            row.event_id, revision.payload, revision.typed_attributes(), row.group_key, revision.token, receipt
+        )
+        try:
+            yield row, checks.entry(message)
+        except Flaw as flaw:
+            sending.refuse(change, row, flaw)
+
+
+def _should_linger(destination: Destination, call: Call, now: datetime) -> bool:
+    contract, oldest = destination.provider.contract, call.rows[0].due_at or now
+    # In an ordered group, the next record cannot join until this one has gone.
+    part_filled = len(call.rows) < contract.max_entries and not contract.ordered
+    return part_filled and (now - oldest).total_seconds() < destination.policy.linger
+
+
+def _begin(change: Change, destination: Destination, calls: list[Call]) -> list[Call]:
+    sending.begin(change, destination, calls)
+    change.save()
+    if calls and (rate := destination.policy.rate):
+        used = timedelta(seconds=sum(len(call.rows) for call in calls) / rate)
+        Destination.objects.filter(pk=destination.pk).update(
+            rate_used_until=_unused_since(destination, rate, change.now) + used
+        )
+    return calls
+
+
+def _allowance(destination: Destination, now: datetime) -> int:
+    """How many records `rate` lets go now. It is kept on the destination's row, so all workers share it."""
+    if not (rate := destination.policy.rate):
+        return MOST_RECORDS
+    return int((now - _unused_since(destination, rate, now)).total_seconds() * rate + 0.001)
+
+
+def _unused_since(destination: Destination, rate: float, now: datetime) -> datetime:
+    earliest = now - timedelta(seconds=max(BURST, 1 / rate))
+    return max(destination.rate_used_until or earliest, earliest)

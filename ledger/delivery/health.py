@@ -1,0 +1,105 @@
+"""Holds a destination that is broken, so that its records neither fail nor fall into doubt, and lets it go again."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from ledger.models import Activity, Destination, Record, State
+from ledger.providers.base import Reply, Result, Verdict
+from ledger.roles import SYSTEM
+from ledger.text import storable
+from ledger.transitions import verbs
+from ledger.transitions.sending import Call
+from ledger.transitions.settling import results_of
+
+UNCLEAR_CALLS = 5  # In a row, before a hold.
+SUSPICIOUS_REFUSALS = 3  # Records refused, with none accepted since, before the settings are suspected.
+LONGEST_PROBE_GAP = 14
+FIELDS = (
+    *("held_at", "hold_code", "hold_reason", "probe_at", "probes"),
+    *("unclear_calls", "refused_records", "cleared_at"),
+)
+WITHDRAWN = Result(Verdict.UNSENT, "Withdrawn", "The batch was taken back before it was sent.")
+_UNCLEAR = {Verdict.UNKNOWN, Verdict.UNSENT}
+
+
+def verdicts_of(call: Call) -> set[Verdict]:
+    return {result.verdict for result in results_of(call)}
+
+
+def concerns(destination: Destination, calls: Sequence[Call]) -> bool:
+    """Whether these replies can change the destination's health, which then needs its row locked."""
+    if destination.held_at or destination.unclear_calls or destination.refused_records:
+        return True
+    return any(seen <= _UNCLEAR or seen & {Verdict.FAULT, Verdict.REFUSED} for seen in map(verdicts_of, calls))
+
+
+def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> None:
+    """Updates the destination's health, and turns the refusal of a record that stood alone into its own failure."""
+    before = [getattr(destination, field) for field in FIELDS]
+    answered = [call for call in calls if results_of(call)[0] is not WITHDRAWN]
+    refused = [call for call in answered if Verdict.REFUSED in verdicts_of(call)]
+    destination.refused_records += sum(not row.refused_at for call in refused for row in call.rows)
+    if destination.refused_records and any(Verdict.SUCCEEDED in verdicts_of(call) for call in answered):
+        destination.refused_records, destination.cleared_at = 0, now
+    for call in answered:
+        if trouble := _trouble(destination, call, now):
+            hold(destination, trouble, now)
+        elif destination.held_at and call.started_at > destination.held_at and not destination.unclear_calls:
+            release(destination, now)
+    if before != [getattr(destination, field) for field in FIELDS]:
+        destination.save(update_fields=FIELDS)
+
+
+def hold(destination: Destination, why: Result, now: datetime) -> None:
+    destination.hold_code, destination.hold_reason = storable(why.code, 100), storable(why.message)
+    if not destination.held_at:
+        destination.held_at, destination.probes = now, 0
+        schedule_probe(destination, now)
+        summary = f"Held {destination}: {destination.hold_reason} ({destination.hold_code})"
+        Activity.log(SYSTEM, "held", summary, destination=destination, at=now)
+
+
+def schedule_probe(destination: Destination, now: datetime) -> None:
+    destination.probe_at = now + timedelta(seconds=min(2 ** min(destination.probes, 10), LONGEST_PROBE_GAP))
+    destination.probes += 1
+
+
+def release(destination: Destination, now: datetime) -> None:
+    if destination.held_at:
+        Activity.log(SYSTEM, "released", f"Lifted the hold on {destination}", destination=destination, at=now)
+    destination.held_at = destination.probe_at = None
+    destination.hold_code = destination.hold_reason = ""
+
+
+def _trouble(destination: Destination, call: Call, now: datetime) -> Result | None:
+    results, seen = results_of(call), verdicts_of(call)
+    if seen <= _UNCLEAR:
+        destination.unclear_calls += 1
+        return results[0] if destination.unclear_calls >= UNCLEAR_CALLS else None
+    destination.unclear_calls = 0
+    if Verdict.FAULT in seen:
+        return next(result for result in results if result.verdict is Verdict.FAULT)
+    if Verdict.REFUSED in seen and len(results) == 1 and call.reply:
+        return _judge_refusal(destination, call.reply, results[0], call.rows[0].refused_at or now, now)
+    return None
+
+
+def _judge_refusal(
+    destination: Destination, reply: Reply, refusal: Result, refused_at: datetime, now: datetime
+) -> Result | None:
+    cleared = destination.cleared_at and destination.cleared_at >= refused_at
+    if cleared or destination.refused_records < SUSPICIOUS_REFUSALS:
+        reply.failure = Result(Verdict.PERMANENT, refusal.code, refusal.message)
+        return None
+    if not destination.held_at:
+        _pardon(destination, now)
+    reason = f"Every record is being refused, so check the destination's settings. It says: {refusal.message}"
+    return Result(Verdict.FAULT, refusal.code, reason)
+
+
+def _pardon(destination: Destination, now: datetime) -> None:
+    """The first records to be refused took the blame before there was a pattern to see."""
+    since = destination.cleared_at or datetime.fromtimestamp(0, now.tzinfo)
+    blamed = Record.objects.filter(destination=destination, is_open=True, state=State.INVALID, refused_at__gt=since)
+    reason = "Other records were refused in the same way, so the destination may be at fault."
+    verbs.act(verbs.REQUEUE_INVALID, dict(blamed.values_list("id", "version")), SYSTEM, reason, now=now)

@@ -1,0 +1,143 @@
+"""Drains one destination: settle the replies that are ready, claim more, send them, and again."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import datetime
+
+from django.db import InterfaceError, OperationalError, connection, transaction
+from django.utils import timezone
+
+from ledger.delivery import health
+from ledger.delivery.backlog import has_due_work
+from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
+from ledger.delivery.pace import Pace
+from ledger.delivery.sender import Sender
+from ledger.models import Destination, sets
+from ledger.providers.base import TargetError
+from ledger.transitions.sending import Call
+from ledger.transitions.settling import settle
+
+log = logging.getLogger(__name__)
+
+POLL = 0.02
+GATHER = 0.025
+PATIENCE = 60  # Seconds for which a loop that must stop still tries to save its replies.
+
+# Outlives each bounded run, so that a throttled sender does not start again at full speed.
+_paces = defaultdict[tuple[int, datetime], Pace](Pace)
+
+
+def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable[[], datetime] = timezone.now) -> None:
+    """Returns once nothing is due or `keep_going` says no, and the calls in flight are settled."""
+    loop = Loop(Destination.objects.get(pk=destination_id), clock)
+    with loop.sender.pool:
+        try:
+            loop.run(keep_going)
+        except Exception:
+            loop.run(lambda: False)  # Whatever went wrong, replies that are lost become unknowns.
+            raise
+
+
+class Loop:
+    def __init__(self, destination: Destination, clock: Callable[[], datetime]) -> None:
+        self.destination, self.clock = destination, clock
+        self.sender = Sender(destination.policy.concurrency, clock)
+        self.pace = _paces[destination.pk, destination.created_at]
+        self.answered: list[Call] = []
+        self.sizes: dict[int, int] = {}  # Of the batches in flight.
+
+    def run(self, keep_going: Callable[[], bool]) -> None:
+        failing_since = None
+        while True:
+            for call in self.sender.collect(POLL, GATHER):
+                self.pace.learn(call)
+                self.answered.append(call)
+                del self.sizes[call.batch_id]
+            going = keep_going()
+            try:
+                # After a failure, replies are saved by themselves: a full disk may still have room for them.
+                if not self._step(going and not (failing_since and self.answered)) and not failing_since:
+                    return
+                failing_since = None
+            except (OperationalError, InterfaceError) as error:
+                if not failing_since:
+                    log.warning("Waiting for the database, with %d replies to save: %s", len(self.answered), error)
+                failing_since = failing_since or time.monotonic()
+                connection.close()
+                holding = self.answered or self.sender.in_flight
+                if not going and (not holding or time.monotonic() - failing_since > PATIENCE):
+                    raise
+                time.sleep(0.2)
+
+    def _step(self, claiming: bool) -> bool:
+        """Returns whether there is more to do."""
+        had_replies = bool(self.answered)
+        # Looking first spares an idle or waiting loop the write lock.
+        due = claiming and (had_replies or has_due_work(self.destination.pk, self.clock()))
+        calls = self._exchange(due) if had_replies or (due and self._room()) else []
+        if due and self.destination.held_at and not self.sender.in_flight:
+            calls = self._probe()
+        for call in calls:
+            self.sizes[call.batch_id] = sum(entry.size for entry in call.entries)
+            self.sender.start(self.destination.provider, call)
+        if due and not self.sender.in_flight and not had_replies:
+            time.sleep(POLL)
+        return bool(due or self.sender.in_flight)
+
+    def _room(self) -> int:
+        full = sum(self.sizes.values()) >= MOST_BYTES
+        return 0 if full else max(0, self.pace.limit(self.destination) - self.sender.in_flight)
+
+    def _exchange(self, claiming: bool) -> list[Call]:
+        calls = []
+        with transaction.atomic():
+            # The weakest lock only keeps the target from changing, so that workers on a healthy destination
+            # with no order and no rate do not wait for each other.
+            destination = self._read("FOR KEY SHARE")
+            concerned = health.concerns(destination, self.answered)
+            if concerned or destination.provider.contract.ordered or destination.policy.rate:
+                destination = self._read("FOR NO KEY UPDATE") if sets.on_postgres() else destination
+            now = self.clock()
+            if self.answered:
+                if concerned:
+                    health.observe(destination, self.answered, now)
+                settle(destination, self.answered, now)
+            self.sender.halted = bool(destination.held_at and self.sender.in_flight > 1)
+            if claiming and not destination.paused_at and not destination.held_at and (room := self._room()):
+                calls = claim(destination, room, now, MOST_BYTES - sum(self.sizes.values()))
+        self.answered = []
+        return calls
+
+    def _probe(self) -> list[Call]:
+        """A read-only call first, where it is permitted, and then a single record."""
+        with transaction.atomic():
+            destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
+            if destination.paused_at or not destination.probe_at or destination.probe_at > now:
+                return []
+            health.schedule_probe(destination, now)
+            destination.save(update_fields=health.FIELDS)
+        try:
+            destination.provider.inspect()
+            trouble = None
+        except TargetError as error:
+            trouble = None if error.forbidden else error.result
+        with transaction.atomic():
+            destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
+            if destination.paused_at or not destination.held_at:
+                return []
+            calls = [] if trouble else claim_probe(destination, now)
+            if trouble:
+                health.hold(destination, trouble, now)
+            elif not calls:
+                health.release(destination, now)  # Nothing is waiting. The next record goes alone.
+            destination.save(update_fields=health.FIELDS)
+        self.sender.halted = False
+        return calls
+
+    def _read(self, lock: str) -> Destination:
+        sets.guard_transaction()
+        query = f"SELECT * FROM ledger_destination WHERE id = %s {sets.locking(lock)}"
+        self.destination = Destination.objects.raw(query, [self.destination.pk])[0]
+        return self.destination

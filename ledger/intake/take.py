@@ -1,0 +1,212 @@
+"""The one way in, with one rule: rows read = new + duplicates + rejected."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from django.db import transaction
+from django.utils import timezone
+from msgspec import Struct
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+from ledger.intake.rows import Row, id_field_of
+from ledger.models import Destination, Import, Rejection, Revision, State, Tally, sets
+from ledger.text import UNSTORABLE, storable
+from ledger.transitions.admitting import Candidate, admit
+from ledger.transitions.causes import digest
+from ledger.transitions.checks import Checks
+
+NEW, DUPLICATE, REJECTED = "new", "duplicate", "rejected"
+LONGEST_EVENT_ID = 256
+STEP_ROWS, STEP_BYTES = 4000, 8 * 2**20  # What one short transaction takes.
+
+
+class Taken(Struct, gc=False):
+    """What became of one row. A new record with a `code` is one that failed a check."""
+
+    result: str
+    event_id: str
+    record_id: int | None = None
+    code: str = ""
+    reason: str = ""
+
+
+class Examined(Struct, gc=False):
+    row: Row
+    taken: Taken
+    candidate: Candidate | None = None
+
+
+class Known(Struct, array_like=True, gc=False):
+    event_id: str
+    id: int
+    original_hash: int
+    revision: int
+
+
+def stream(destination: Destination, origin: str, name: str, now: datetime | None = None) -> Import:
+    """Today's import for a way in that has no beginning or end."""
+    now = now or timezone.now()
+    key = {"destination": destination, "origin": origin, "name": storable(name, 200), "day": now.date()}
+    imported = Import.objects.get_or_create(**key, defaults={"created_at": now})[0]
+    imported.destination = destination
+    return imported
+
+
+def take(imported: Import, rows: Iterable[Row], id_field: str = "", now: datetime | None = None) -> list[Taken]:
+    """Takes rows in, a transaction for each step unless the caller has one open, and answers for each."""
+    examiner = Examiner(imported.destination, id_field)
+    return [taken for step in steps(rows) for taken in commit(imported, examiner.examine(step), now)]
+
+
+def steps(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    step, size = [], 0
+    for row in rows:
+        step.append(row)
+        size += len(row.payload)
+        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
+            yield step
+            step, size = [], 0
+    if step:
+        yield step
+
+
+class Examiner:
+    """The part of intake that needs no transaction."""
+
+    def __init__(self, destination: Destination, id_field: str = "") -> None:
+        self.checks, self.wanted = Checks(destination), id_field or destination.policy.id_field
+        self._id_fields: dict[tuple[str, ...], str] = {}
+
+    def examine(self, rows: Iterable[Row]) -> list[Examined]:
+        return [self._examine(row) for row in rows]
+
+    def _examine(self, row: Row) -> Examined:
+        try:
+            document = self._document(row)
+            event_id = self._event_id(row, document)
+        except Flaw as flaw:
+            return Examined(
+                row, Taken(REJECTED, storable(row.event_id, LONGEST_EVENT_ID), None, flaw.code, flaw.message)
+            )
+        attributes = _attributes(row)
+        findings = self.checks.examine(event_id, row.payload, document, row.attributes, row.group)
+        candidate = Candidate(event_id, row.payload, attributes, digest(attributes + row.payload), findings)
+        return Examined(row, Taken(NEW, event_id), candidate)
+
+    def _document(self, row: Row) -> Any:
+        if row.error:
+            raise Flaw("BadRow", row.error)
+        if "\0" in row.payload or (not row.payload.isascii() and UNSTORABLE.search(row.payload)):
+            raise Flaw("BadRow", "It holds a NUL or half of a surrogate pair, which cannot be stored.")
+        try:
+            return payloads.parse(row.payload) if row.document is None else row.document
+        except Flaw:
+            if row.event_id:  # A relayed body need not be JSON.
+                return None
+            raise
+
+    def _event_id(self, row: Row, document: Any) -> str:
+        event_id = row.event_id
+        if not event_id:
+            field = self._id_field(document)
+            if not (event_id := payloads.text_at(document, field).strip()):
+                raise Flaw("NoEventId", f"The field '{field}' must hold the event ID, as text or a number.")
+        if len(event_id) > LONGEST_EVENT_ID or (not event_id.isprintable() and UNSTORABLE.search(event_id)):
+            raise Flaw("BadEventId", f"An event ID has at most {LONGEST_EVENT_ID} characters, and no NUL.")
+        return event_id
+
+    def _id_field(self, document: Any) -> str:
+        if not isinstance(document, dict):
+            raise Flaw("BadRow", "A record must be a JSON object.")
+        names = tuple(document)
+        if not (field := self._id_fields.get(names)):
+            try:
+                field = id_field_of(names, self.wanted)
+            except Problem as problem:
+                raise Flaw("NoEventId", str(problem)) from None
+            if len(self._id_fields) < 100:
+                self._id_fields[names] = field
+        return field
+
+
+@transaction.atomic
+def commit(
+    imported: Import, examined: Sequence[Examined], now: datetime | None = None, failed_as: str = State.INVALID
+) -> list[Taken]:
+    now = now or timezone.now()
+    firsts = {item.candidate.event_id: item.candidate for item in reversed(examined) if item.candidate}
+    unique = [
+        item.candidate for item in examined if item.candidate and firsts[item.candidate.event_id] is item.candidate
+    ]
+    admit(imported, unique, now, failed_as)
+    for item in examined:
+        if item.candidate and item.candidate.record_id:
+            item.taken = admitted(item.candidate)
+    compare(imported.destination_id, [item for item in examined if item.candidate and not item.candidate.record_id])
+
+    rejected = [item for item in examined if item.taken.result == REJECTED]
+    _keep_rejections(imported, rejected, now)
+    about = (Tally.IMPORT, imported.pk, imported.destination_id)
+    Tally.add(
+        {
+            (*about, "read"): len(examined),
+            (*about, DUPLICATE): sum(item.taken.result == DUPLICATE for item in examined),
+            (*about, REJECTED): len(rejected),
+            (Tally.REJECTION, 0, imported.destination_id, "open"): len(rejected),
+        }
+    )
+    return [item.taken for item in examined]
+
+
+def compare(destination_id: int, examined: Sequence[Examined]) -> None:
+    """Marks each row whose event ID is already a record's as a duplicate or a conflict. Writes nothing."""
+    if not examined:
+        return
+    chosen, values = sets.among("event_id", {item.taken.event_id for item in examined})
+    found = sets.select(
+        Known, f"FROM ledger_record WHERE {chosen} AND destination_id + 0 = %s", [values, destination_id]
+    )
+    records = {record.event_id: record for record in found}
+    # A corrected file holds nothing new either.
+    corrections = Revision.objects.filter(record__among=[r.id for r in found if r.revision > 1], number__gt=1)
+    seen = {(r.id, r.original_hash) for r in found}
+    seen |= {(pk, digest(a + payload)) for pk, a, payload in corrections.values_list("record", "attributes", "payload")}
+    for item in examined:
+        if item.candidate and (record := records.get(item.taken.event_id)):
+            item.taken = repeated(record.event_id, record.id, (record.id, item.candidate.hash) in seen)
+
+
+def admitted(candidate: Candidate) -> Taken:
+    if flaw := candidate.findings.flaw:
+        return Taken(NEW, candidate.event_id, candidate.record_id, flaw.code, flaw.message)
+    return Taken(NEW, candidate.event_id, candidate.record_id)
+
+
+def repeated(event_id: str, record_id: int | None, same_payload: bool) -> Taken:
+    if same_payload:
+        return Taken(DUPLICATE, event_id, record_id)
+    reason = f"The event ID '{event_id}' is already taken by a record with a different payload."
+    return Taken(REJECTED, event_id, record_id, Rejection.CONFLICT, reason)
+
+
+def _attributes(row: Row) -> str:
+    return msgspec.json.encode(row.attributes, order="sorted").decode() if row.attributes else ""
+
+
+def _keep_rejections(imported: Import, rejected: Sequence[Examined], now: datetime) -> None:
+    columns = {
+        "destination_id": imported.destination_id,
+        "imported_id": imported.pk,
+        "created_at": now,
+        "line": [item.row.line for item in rejected],
+        "event_id": [item.taken.event_id for item in rejected],
+        "record_id": [item.taken.record_id for item in rejected],
+        "code": [item.taken.code for item in rejected],
+        "reason": [storable(item.taken.reason) for item in rejected],
+        "attributes": [_attributes(item.row) for item in rejected],
+        "payload": [storable(item.row.payload, None) for item in rejected],
+    }
+    sets.insert(Rejection, len(rejected), columns)

@@ -1,0 +1,49 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from ledger.management import base
+from ledger.models import Destination
+from ledger.roles import Actor
+from ledger.triage import destinations
+
+
+class Command(base.Command):
+    help = "Add, change, test, pause, resume or list destinations."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        verbs.add_parser("list", help="list the destinations")
+        for verb, about in {
+            "add": "check a target, and add it",
+            "set": "change settings; KEY= puts one back to its default",
+            "show": "print its settings",
+            "test": "check the target again",
+            "pause": "stop sending",
+            "resume": "send again",
+        }.items():
+            command = verbs.add_parser(verb, help=about)
+            command.add_argument("name")
+            if verb == "add":
+                command.add_argument("kind", help="such as sqs")
+            if verb in ("add", "set"):
+                command.add_argument("pairs", nargs="+", metavar="KEY=VALUE", help="schema=@FILE reads a file")
+
+    def handle(self, verb: str, name: str = "", kind: str = "", **options: Any) -> None:
+        actor, settings = Actor.at_terminal(), base.key_values(options.get("pairs", []))
+        if verb == "list":
+            rows = [(d.name, d.kind, d.condition, d.target) for d in Destination.objects.all()]
+            self.table(("Name", "Kind", "Condition", "Target"), rows, "There are no destinations yet.")
+        elif verb == "add":
+            added = destinations.add(name, kind, settings, actor)
+            self.say(f"Added {added}: {added.provider.label} at {added.target}.")
+            self.say(destinations.unknowns_in_words(added))
+        elif verb == "set":
+            self.say(f"Changed {destinations.change(Destination.named(name), settings, actor)}.")
+        elif verb == "show":
+            for key, value in Destination.named(name).settings.items():
+                self.say(f"{key}={'' if value is None else value}")
+        elif verb == "test":
+            self.say(f"The target of {destinations.test(Destination.named(name))} can be reached.")
+        else:
+            getattr(destinations, verb)(Destination.named(name), actor)
+            self.say(f"{verb.capitalize()}d {name}.")

@@ -1,0 +1,51 @@
+import signal
+import sys
+from typing import Any
+
+from ledger.background.crew import Crew
+from ledger.background.drain import drain
+from ledger.errors import Problem
+from ledger.management import base
+from ledger.models import State, Tally
+from ledger.text import counts_in_words
+
+
+class Command(base.Command):
+    help = "Deliver in the foreground, until nothing can move without a person."
+
+    def handle(self, **options: Any) -> None:
+        crew = Crew()
+
+        def stop(number: int, frame: object) -> None:
+            crew.stopping.set()
+            stopped.append(number)
+
+        stopped: list[int] = []
+        handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            with self.progress("Delivering") as show:
+                at_start = Tally.totals(Tally.STATE)
+                settled = at_start.total() - sum(at_start[state] for state in State.UNDER_WAY)
+
+                def progress() -> None:
+                    if sys.stderr.isatty():
+                        counts = Tally.totals(Tally.STATE)
+                        total = counts.total() - settled
+                        show(total - sum(counts[state] for state in State.UNDER_WAY), total)
+
+                blocked = drain(crew, progress)
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+        counts = Tally.totals(Tally.STATE)
+        summary = counts_in_words({state: counts[state] for state in State.ALL}) or "no records"
+        self.say(f"{'Stopped after the calls in flight. ' if stopped else ''}The ledger holds {summary}.")
+        if blocked and not stopped:
+            raise Problem(
+                "\n".join(
+                    f"{found.name} is paused, with records waiting."
+                    if found.paused_at
+                    else f"{found.name} is held, with records waiting: {found.hold_reason} ({found.hold_code})"
+                    for found in blocked
+                )
+            )

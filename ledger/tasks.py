@@ -1,0 +1,91 @@
+"""Celery's door onto the background work. A message only wakes a worker: the work itself is in the database."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+from celery import shared_task, signals
+from django.db import InterfaceError, OperationalError, connection
+
+from ledger.background.crew import Crew
+from ledger.background.schedule import CHORES
+from ledger.models import Pulse
+
+log = logging.getLogger(__name__)
+
+LOOK_EVERY = 0.15
+PULSE_EVERY = 5
+STALE_AFTER = 5  # Seconds, after which a waiting message is dropped: beat has sent a newer one.
+
+crew = Crew()
+
+
+@shared_task(name="batchops.look")
+def look() -> None:
+    with _database():
+        for piece in crew.due():
+            work.apply_async(piece, expires=STALE_AFTER, retry=False)
+
+
+@shared_task(name="batchops.work")
+def work(name: str, pk: int) -> None:
+    with _database():
+        crew.work(name, pk)
+
+
+@shared_task(name="batchops.chore")
+def chore(name: str) -> None:
+    with _database():
+        crew.chore(name)
+
+
+@shared_task(name="batchops.pulse")
+def pulse() -> None:
+    with _database():
+        Pulse.record(Pulse.WORKER)
+
+
+def beat_schedule() -> dict[str, dict[str, Any]]:
+    entries = [(look, (), LOOK_EVERY), (pulse, (), PULSE_EVERY), *((chore, (n,), c.every) for n, c in CHORES.items())]
+    long_ago = datetime.fromtimestamp(0, UTC)  # So that each runs as soon as beat starts.
+    return {
+        " ".join((task.name, *args)): {
+            "task": task.name,
+            "args": args,
+            "schedule": every,
+            "last_run_at": long_ago,
+            "options": {"expires": max(every, STALE_AFTER), "retry": False},
+        }
+        for task, args, every in entries
+    }
+
+
+@signals.before_task_publish.connect(sender="batchops.pulse")
+def beat_is_alive(**_: Any) -> None:
+    """Runs in beat itself, so that the Overview can tell a dead beat from dead workers."""
+    with _database():
+        Pulse.record(Pulse.BEAT)
+
+
+@signals.worker_shutting_down.connect
+def finish_calls_in_flight(**_: Any) -> None:
+    crew.stopping.set()
+
+
+_complained_at = 0.0
+
+
+@contextmanager
+def _database() -> Iterator[None]:
+    """While the database is away, beat goes on sending: one line now and then says enough."""
+    global _complained_at
+    try:
+        yield
+    except (OperationalError, InterfaceError) as error:
+        connection.close()
+        if time.monotonic() - _complained_at > 10:
+            _complained_at = time.monotonic()
+            log.warning("The database cannot be used: %s", error)

@@ -1,0 +1,86 @@
+"""New records enter the ledger."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from ledger.models import Import, Record, Revision, State, Tally, Turn, Vacancy, sets
+from ledger.transitions.change import Change
+from ledger.transitions.checks import Findings
+from ledger.transitions.rows import Standing, tally_deltas
+
+
+class Candidate(Struct, gc=False):
+    event_id: str
+    payload: str
+    attributes: str
+    hash: int
+    findings: Findings
+    record_id: int | None = None  # Set if it was admitted.
+
+
+def new_tokens(count: int) -> list[str]:
+    return os.urandom(16 * count).hex(" ", 16).split()
+
+
+def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, failed_as: str = State.INVALID) -> None:
+    """Makes a record of each candidate whose event ID is new. Those with a flaw start in the state `failed_as`."""
+    destination = imported.destination
+    for candidate, record_id in zip(candidates, sets.reserve_ids(Record, len(candidates)), strict=True):
+        candidate.record_id = record_id
+    _insert_records(imported, candidates, now)
+    new = [candidate for candidate in candidates if candidate.record_id]
+    sets.insert(
+        Revision,
+        len(new),
+        {
+            "record_id": [c.record_id for c in new],
+            "token": new_tokens(len(new)),
+            "attributes": [c.attributes for c in new],
+            "payload": [c.payload for c in new],
+        },
+    )
+    if destination.provider.contract.ordered:
+        groups = list(dict.fromkeys(c.findings.group for c in new if c.findings.group))
+        sets.insert(Vacancy, len(groups), {"destination_id": destination.pk, "group_key": groups})
+    standing: Standing = (destination.pk, imported.pk, State.PENDING, "", None)
+    Tally.add(tally_deltas(Counter({standing: len(new)})))
+
+    if flaws := {c.record_id: c.findings.flaw for c in new if c.record_id and c.findings.flaw}:
+        change = Change(now)
+        for row in change.lock(flaws):
+            flaw = flaws[row.id]
+            row.state, row.due_at = failed_as, None
+            row.blame(flaw.code, flaw.message, flaw.field)
+            change.log(row, "failed a check" if failed_as == State.INVALID else "came in failed", row.error_message)
+        change.save()
+
+
+def _insert_records(imported: Import, candidates: Sequence[Candidate], now: datetime) -> None:
+    # In the order of the unique index, so that two imports of the same IDs cannot deadlock.
+    listed = sorted(candidates, key=lambda c: c.event_id) if sets.on_postgres() else candidates
+    ids = [c.record_id for c in listed]
+    columns = {
+        "id": ids,
+        "destination_id": imported.destination_id,
+        "imported_id": imported.pk,
+        "event_id": [c.event_id for c in listed],
+        "reference": [c.findings.reference for c in listed],
+        "original_hash": [c.hash for c in listed],
+        "size": [len(c.payload) for c in listed],
+        "group_key": [c.findings.group for c in listed],
+        "created_at": now,
+        "updated_at": now,
+    }
+    if imported.destination.provider.contract.ordered:
+        columns |= {"position": ids, "turn": [Turn.WAITING if c.findings.group else Turn.OUT for c in listed]}
+    else:
+        columns["due_at"] = now
+    if sets.insert(Record, len(listed), columns, "ON CONFLICT (event_id, destination_id) DO NOTHING") < len(listed):
+        admitted = set(Record.objects.filter(id__among=ids).values_list("id", flat=True))
+        for candidate in listed:
+            if candidate.record_id not in admitted:
+                candidate.record_id = None

@@ -1,0 +1,48 @@
+"""Files failures under causes: messages that differ only in IDs, numbers or quoted values are one."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from hashlib import blake2b
+
+from ledger.models import Cause, sets
+
+Failure = tuple[int, str, str]  # Destination, code and message.
+
+_VARIABLE = re.compile(
+    r"""
+    "(?:[^"\\]|\\.)*(?:"|$) | (?<!\w)'.*?(?:'(?!\w)|$) | `[^`]*` | “[^”]*” | ‘[^’]*’    # quoted, perhaps cut short
+    | (?<![\w.+-])[\w.+-]+@[\w.-]*\w | \b(?:[a-z]+://|arn:)\S*[^\s.,;)]                 # addresses
+    | \b[a-f]{16,}\b
+    | (?<![\w-])(?=[\w-]*\d)[\w-]+(?:[.,:/+][\w-]*\d[\w-]*)*                            # any word with a digit
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# Our own checks begin with the field at fault and quote only the rules, and both tell their causes apart.
+_OUR_CODES = ("SchemaViolation", "MissingGroup")
+_LIST_INDEX = re.compile(r"\.\d+(?=[.:])")
+
+
+def pattern_of(code: str, message: str) -> str:
+    masked = _LIST_INDEX.sub(".…", message) if code in _OUR_CODES else _VARIABLE.sub("…", message)
+    return " ".join(masked.split())[:200]
+
+
+def digest(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
+
+
+def cause_ids(failures: Iterable[Failure], now: datetime) -> dict[Failure, int]:
+    """The cause of each failure, made where it is the first of its kind."""
+    causes = {failure: (*failure[:2], pattern_of(*failure[1:])) for failure in set(failures)}
+    if not causes:
+        return {}
+    prints = {cause: digest(repr(cause)) for cause in set(causes.values())}
+    known = Cause.objects.filter(fingerprint__among=list(prints.values())).values_list("fingerprint", "id")
+    ids = dict(known)
+    # Sorted, so that two workers adding the same causes cannot deadlock.
+    if new := sorted((mark, *cause) for cause, mark in prints.items() if mark not in ids):
+        columns = sets.transpose(("fingerprint", "destination_id", "code", "pattern"), new)
+        sets.insert(Cause, len(new), {**columns, "created_at": now}, "ON CONFLICT DO NOTHING")
+        ids = dict(known.all())
+    return {failure: ids[prints[cause]] for failure, cause in causes.items()}

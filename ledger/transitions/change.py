@@ -1,0 +1,117 @@
+"""The one way that records are written."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+from msgspec.structs import astuple, replace
+
+from ledger.models import Consumer, Destination, History, Record, State, Tally, Turn, Vacancy, sets
+from ledger.models.tally import hour_of
+from ledger.roles import SYSTEM, Actor
+from ledger.text import storable
+from ledger.transitions import doubts
+from ledger.transitions.causes import cause_ids
+from ledger.transitions.rows import RecordRow, read_records, standings, tally_deltas
+
+
+class Change:
+    """Inside a transaction: lock rows, edit them, and save them with their history, tallies and places in line."""
+
+    def __init__(
+        self, now: datetime | None = None, actor: Actor = SYSTEM, reason: str = "", action_id: int | None = None
+    ) -> None:
+        self.now = now or timezone.now()
+        self.actor, self.reason, self.action_id = actor, storable(reason, 2000), action_id
+        self.deltas = Counter[tuple[str, int, int, str]]()
+        self.rows: dict[int, RecordRow] = {}
+        self._before: dict[int, RecordRow] = {}
+        self._destinations: dict[int, Destination] = {}
+        self._history: list[tuple[Any, ...]] = []
+        self._resolutions = defaultdict[str, list[int]](list)
+
+    def lock(self, ids: Iterable[int]) -> list[RecordRow]:
+        return self.track(read_records(ids, "FOR NO KEY UPDATE"))
+
+    def track(self, locked: list[RecordRow]) -> list[RecordRow]:
+        for row in locked:
+            self.rows[row.id], self._before[row.id] = row, replace(row)
+        return locked
+
+    def destination(self, row: RecordRow) -> Destination:
+        if row.destination_id not in self._destinations:
+            self._destinations[row.destination_id] = Destination.objects.get(pk=row.destination_id)
+        return self._destinations[row.destination_id]
+
+    def log(self, row: RecordRow, verb: str, detail: str = "") -> None:
+        """Call it after editing the row."""
+        state = row.state if row.state != self._before[row.id].state else ""
+        self._history.append((row.id, verb, detail and storable(detail, 2000), state, row.revision, row.attempts))
+
+    def resolve(self, row: RecordRow, resolution: str) -> None:
+        """Gives a resolution to each of the record's unknown attempts that has none."""
+        self._resolutions[resolution].append(row.id)
+
+    def save(self) -> None:
+        rows = [row for row in self.rows.values() if row != self._before[row.id]]
+        if rows:
+            self._write([self._before[row.id] for row in rows], rows)
+        if self._history:
+            columns = sets.transpose(("record_id", "verb", "detail", "state", "revision", "attempts"), self._history)
+            who = {"user_id": self.actor.user_id, "actor": self.actor.name, "reason": self.reason}
+            sets.insert(History, len(self._history), {**columns, **who, "at": self.now, "action_id": self.action_id})
+        for resolution, ids in self._resolutions.items():
+            doubts.resolve(ids, resolution, self.actor, self.now)
+        Tally.add(self.deltas)
+
+    def _write(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
+        self._keep_failures(before, rows)
+        _keep_order([(old, row) for old, row in zip(before, rows, strict=True) if row.turn])
+        counts = standings(rows)
+        counts.subtract(standings(before))
+        self.deltas.update(tally_deltas(counts))
+
+        names = RecordRow.__struct_fields__
+        old, new = sets.transpose(names, map(astuple, before)), sets.transpose(names, map(astuple, rows))
+        changed: dict[str, Any] = {name: new[name] for name in names if new[name] != old[name]}
+        changed |= {"version": [row.version + 1 for row in rows], "updated_at": self.now}
+        sets.update(Record, {"id": new["id"]}, changed)
+
+    def _keep_failures(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
+        unfiled = []
+        for old, row in zip(before, rows, strict=True):
+            row.is_open = row.state in State.OPEN or (row.consumer in Consumer.OPEN and row.state == State.SUCCEEDED)
+            if row.is_open:
+                row.first_failed_at = row.first_failed_at or self.now
+                if row.cause_id is None:
+                    unfiled.append((old, row))
+            elif row.first_failed_at and row.state == State.SUCCEEDED:
+                row.first_failed_at = row.cause_id = row.owner_id = None
+                row.error_code = row.error_message = row.error_field = ""
+        causes = cause_ids(((row.destination_id, row.error_code, row.error_message) for _, row in unfiled), self.now)
+        for old, row in unfiled:
+            row.cause_id = causes[row.destination_id, row.error_code, row.error_message]
+            if row.cause_id != old.cause_id:
+                self.deltas[Tally.TREND, hour_of(self.now), row.destination_id, str(row.cause_id)] += 1
+
+
+def _keep_order(pairs: Sequence[tuple[RecordRow, RecordRow]]) -> None:
+    """A finished record leaves its group's line; a restored, replayed or regrouped one joins the tail."""
+    vacancies, joining = set(), []
+    for old, row in pairs:
+        belongs = row.group_key and row.state not in State.FINISHED
+        if row.turn != Turn.OUT and (not belongs or row.group_key != old.group_key):
+            row.turn = Turn.OUT
+            vacancies.add((row.destination_id, old.group_key))
+        if belongs and row.turn == Turn.OUT:
+            row.turn = Turn.WAITING
+            vacancies.add((row.destination_id, row.group_key))
+            joining.append(row)
+        if row.turn == Turn.WAITING:
+            row.due_at = None
+    # Positions come from the same series as new records' IDs, which serve as theirs.
+    for row, position in zip(joining, sets.reserve_ids(Record, len(joining)), strict=True):
+        row.position = position
+    sets.insert(Vacancy, len(vacancies), sets.transpose(("destination_id", "group_key"), sorted(vacancies)))

@@ -1,0 +1,68 @@
+"""What a destination asks of a payload. Intake, corrections and claims all apply the same checks."""
+
+import logging
+from typing import Any
+
+from msgspec import Struct
+
+from ledger import payloads, schemas
+from ledger.errors import Flaw
+from ledger.models import Destination
+from ledger.providers.base import Attributes, Entry, Message
+from ledger.text import UNSTORABLE, storable
+from ledger.transitions.causes import digest
+
+log = logging.getLogger(__name__)
+
+SAMPLE_TOKEN = "0" * 32
+LONGEST_GROUP = 500  # An index entry on PostgreSQL holds about 2,700 bytes.
+
+
+class Findings(Struct, gc=False):
+    group: str = ""
+    reference: str | None = None
+    flaw: Flaw | None = None
+
+
+class Checks:
+    def __init__(self, destination: Destination) -> None:
+        self.provider, self.policy = destination.provider, destination.policy
+        self.grouped = bool(self.provider.contract.ordered or destination.settings.get("group_field"))
+
+    def examine(
+        self, event_id: str, payload: str, document: Any, attributes: Attributes | None = None, group: str = ""
+    ) -> Findings:
+        """`document` is the parsed payload, or None if it is not JSON. A `group` that came with it is kept."""
+        found = Findings(group)
+        if self.policy.reference_field:
+            found.reference = storable(payloads.text_at(document, self.policy.reference_field), 200) or None
+        try:
+            if self.grouped and not group:
+                found.group = self._group(document)
+            self.entry(Message(event_id, payload, attributes, found.group, SAMPLE_TOKEN), document)
+        except Flaw as flaw:
+            found.flaw = flaw.with_traceback(None)
+        return found
+
+    def entry(self, message: Message, document: Any = None) -> Entry:
+        """Raises Flaw for a message that must not be sent."""
+        if self.grouped and not message.group:
+            message.group = self._group(payloads.parse(message.body))
+        if self.policy.schema:
+            document = payloads.parse(message.body) if document is None else document
+            if flaws := schemas.flaws(self.policy.schema, document):
+                raise flaws[0]
+        try:
+            return self.provider.prepare(message)
+        except Flaw:
+            raise
+        except Exception as error:  # One record that trips a provider up must not stop the others.
+            log.exception("Could not prepare record %r", message.event_id)
+            raise Flaw("Unpreparable", f"It could not be put into a request: {type(error).__name__}.") from None
+
+    def _group(self, document: Any) -> str:
+        group = self.provider.group(document)
+        if UNSTORABLE.search(group):
+            field = self.provider.settings.get("group_field") or ""
+            raise Flaw("InvalidGroup", "The record's group holds a forbidden character.", field)
+        return group if len(group) <= LONGEST_GROUP else f"{group[: LONGEST_GROUP - 20]}{digest(group)}"

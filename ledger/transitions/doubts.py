@@ -1,0 +1,41 @@
+"""Resolutions of unknown attempts, and the count of unresolved ones that each batch keeps."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from ledger.models import Attempt, Batch, Outcome, Resolution, sets
+from ledger.roles import Actor
+
+
+def unresolved(record_ids: Sequence[int]) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(record__among=record_ids, outcome=Outcome.UNKNOWN, resolution="")
+
+
+def resolve(record_ids: Sequence[int], resolution: str, actor: Actor, now: datetime) -> None:
+    amend(unresolved(record_ids), resolution=resolution, resolved_at=now, resolved_by=actor.name)
+
+
+def reopen(record_id: int, revision: int) -> None:
+    """Restoring a record takes back the discard that closed its doubt."""
+    closed = Attempt.objects.filter(record_id=record_id, revision=revision, resolution=Resolution.DISCARDED)
+    amend(closed, resolution="", resolved_at=None, resolved_by="")
+
+
+def amend(attempts: QuerySet[Attempt], **values: Any) -> None:
+    batches = set(attempts.values_list("batch_id", flat=True))
+    if not batches:
+        return
+    # Locked first, so that the count below sees what others have resolved in the same batches.
+    list(Batch.objects.select_for_update().filter(id__among=batches).order_by("id").values_list("id"))
+    attempts.update(**values)
+    chosen, ids = sets.among("id", batches)
+    sets.execute(
+        f"""UPDATE ledger_batch SET unresolved = (
+            SELECT COUNT(*) FROM ledger_attempt
+            WHERE batch_id = ledger_batch.id AND outcome = 'unknown' AND resolution = ''
+        ) WHERE {chosen}""",
+        [ids],
+    )

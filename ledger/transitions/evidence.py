@@ -1,0 +1,110 @@
+"""What shows that a record arrived: a reply, a consumer's receipt, or finding it at the destination."""
+
+import hmac
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from msgspec import Struct
+
+from ledger.models import Consumer, Destination, Record, Resolution, Revision, State, sets
+from ledger.transitions.change import Change
+from ledger.transitions.rows import RecordRow, RevisionRow
+
+RECEIPT_TOKEN = re.compile(r"([0-9a-f]{1,15})-([0-9a-f]{1,7})-([0-9a-f]{32})")
+SILENCE_STEP = 5000
+
+
+class Receipt(Struct):
+    token: str
+    result: str  # Consumer.COMPLETED or Consumer.FAILED
+    error: str = ""
+    field: str = ""
+    code: str = "ConsumerFailed"
+
+
+def succeed(row: RecordRow, destination: Destination, now: datetime) -> None:
+    row.state, row.prior_state = State.SUCCEEDED, ""
+    row.due_at = row.doubt_since = row.batch_limit = row.refused_at = None
+    row.risk_accepted = row.arrived = False
+    if destination.policy.receipts and not row.consumer:
+        row.consumer, row.receipt_due_at = Consumer.AWAITED, now + timedelta(seconds=destination.policy.deadline)
+
+
+def confirm(change: Change, row: RecordRow, resolution: str) -> None:
+    """The current revision did arrive. This cancels a resend that has not left, and outranks any failure."""
+    if row.state == State.SUCCEEDED:
+        return
+    if row.doubt_since or row.arrived:
+        change.resolve(row, resolution)
+    if row.state == State.SENDING:  # Its group waits for the call in flight, which then settles it.
+        row.arrived, row.doubt_since = True, None
+    else:
+        succeed(row, change.destination(row), change.now)
+
+
+@transaction.atomic
+def confirm_found(revisions: Mapping[int, int], now: datetime) -> None:
+    """`revisions` gives, by record, the one that the destination was seen to hold."""
+    change = Change(now)
+    for row in change.lock(revisions):
+        if row.state == State.UNKNOWN and row.revision == revisions[row.id]:
+            confirm(change, row, Resolution.FOUND)
+            change.log(row, "found at the destination")
+    change.save()
+
+
+def receipt_token(revision: RevisionRow) -> str:
+    """It names its revision, so the random part needs no index."""
+    return f"{revision.record_id:x}-{revision.number:x}-{revision.token}"
+
+
+@transaction.atomic
+def take_receipts(receipts: Sequence[Receipt], change: Change) -> list[bool]:
+    """Returns whether each receipt's token is one of ours. Repeats change nothing, in any order."""
+    named = [RECEIPT_TOKEN.fullmatch(receipt.token) for receipt in receipts]
+    ids = {int(match[1], 16) for match in named if match}
+    change.lock(ids)
+    stored = Revision.objects.filter(record__among=ids).values_list("record_id", "number", "token", "receipt")
+    tokens = {(record, number): token for record, number, token, _ in stored}
+    before = {(record, number): word for record, number, _, word in stored}
+    words, known = dict(before), []
+    for receipt, match in zip(receipts, named, strict=True):
+        key = (int(match[1], 16), int(match[2], 16)) if match else (0, 0)
+        known.append(bool(match and hmac.compare_digest(tokens.get(key, ""), match[3])))
+        if known[-1] and words[key] not in (receipt.result, Consumer.COMPLETED):
+            words[key] = receipt.result
+            _hear(change, change.rows[key[0]], key[1], receipt)
+    changed = [(*key, word) for key, word in words.items() if word != before[key]]
+    columns = sets.transpose(("record_id", "number", "receipt"), changed)
+    sets.update(Revision, {key: columns.pop(key) for key in ("record_id", "number")}, columns)
+    change.save()
+    return known
+
+
+def _hear(change: Change, row: RecordRow, revision: int, receipt: Receipt) -> None:
+    detail = receipt.error
+    if revision == row.revision:
+        row.consumer, row.receipt_due_at = receipt.result, None
+        confirm(change, row, Resolution.RECEIPT)
+        if receipt.result == Consumer.FAILED:
+            row.blame(receipt.code, receipt.error or "The consumer could not finish the work.", receipt.field)
+            row.first_failed_at = row.first_failed_at or change.now
+    else:
+        detail = f"For revision {revision}. {detail}".strip()
+    change.log(row, f"consumer {receipt.result}", detail)
+
+
+def mark_silent(now: datetime) -> None:
+    overdue = Record.objects.filter(receipt_due_at__lt=now).order_by("receipt_due_at")
+    if not (ids := list(overdue.values_list("id", flat=True)[:SILENCE_STEP])):
+        return
+    with transaction.atomic():
+        change = Change(now)
+        for row in change.lock(ids):
+            if row.receipt_due_at and row.receipt_due_at < now:
+                row.consumer, row.receipt_due_at = Consumer.SILENT, None
+                row.blame("NoReceipt", "The destination accepted it, but no receipt came by the deadline.")
+                change.log(row, "no receipt")
+        change.save()

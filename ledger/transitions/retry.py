@@ -1,0 +1,32 @@
+"""When a record is tried again, and when that is safe."""
+
+import random
+from datetime import datetime, timedelta
+
+from ledger.models import Destination
+from ledger.transitions.rows import RecordRow
+
+LONGEST_BACKOFF = 300
+LONGEST_RETRY_AFTER = 3600
+# Due times this far back put records ahead of any backlog, in their own order, with no second index.
+HEAD_START = timedelta(days=20 * 365)
+
+
+def backoff(first: float, failures: int) -> float:
+    """Seconds to wait: doubling from `first`, capped, with jitter so that a failed batch does not return as one."""
+    return min(first * 2.0 ** min(max(failures - 1, 0), 30), max(first, LONGEST_BACKOFF)) * random.uniform(0.75, 1)
+
+
+def window_left(row: RecordRow, destination: Destination, now: datetime) -> float:
+    """Seconds in which a resend can still start, and end well inside the provider's deduplication window."""
+    if not row.doubt_since:
+        return 0
+    usable = destination.provider.contract.resend_window * 0.8 - 2 * destination.policy.timeout
+    return usable - (now - row.doubt_since).total_seconds()
+
+
+def resend_allowed_for(row: RecordRow, destination: Destination, now: datetime) -> float:
+    """Seconds for which a record may still be sent; zero or less if its doubt forbids that."""
+    if not row.doubt_since or row.risk_accepted or destination.policy.on_unknown == "resend":
+        return float("inf")
+    return window_left(row, destination, now)

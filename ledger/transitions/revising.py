@@ -1,0 +1,64 @@
+"""A new revision: a correction or a deliberate replay."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+from ledger.models import Destination, Revision, State, sets
+from ledger.text import UNSTORABLE
+from ledger.transitions.admitting import new_tokens
+from ledger.transitions.checks import Checks, Findings
+from ledger.transitions.rows import RecordRow, RevisionRow
+
+
+def id_paths(document: Any, event_id: str, destination: Destination) -> list[str]:
+    """The fields that hold the event ID, which no correction may change."""
+    names = list(document) if isinstance(document, dict) else []
+    holders = [
+        path for path in (destination.policy.id_field, *names) if payloads.text_at(document, path).strip() == event_id
+    ]
+    named = (destination.policy.id_field.lower() or "id", "event_id")
+    # An import may have named an ID field of its own.
+    return [path for path in holders if path.strip().lower() in named] or holders
+
+
+def examine_correction(destination: Destination, row: RecordRow, current: RevisionRow, payload: str) -> Findings:
+    """What `payload` would be as the record's next revision. Raises Problem, often a Flaw, if it cannot be one."""
+    if payload == current.payload:
+        raise Problem("Nothing was changed.")
+    if UNSTORABLE.search(payload):
+        raise Flaw("ForbiddenCharacter", "The payload holds a character that cannot be stored.")
+    old = new = None
+    with suppress(Flaw):  # A relayed body need not be JSON, but one that was must stay so.
+        old = payloads.parse(current.payload)
+    try:
+        new = payloads.parse(payload)
+    except Flaw:
+        if old is not None:
+            raise
+    for path in id_paths(old, row.event_id, destination):
+        if payloads.text_at(new, path).strip() != row.event_id:
+            raise Flaw("EventIdChanged", "The event ID cannot be changed.", path)
+    checks, attributes = Checks(destination), current.typed_attributes()
+    # A group that came with a relayed message, and not out of its body, stays.
+    from_body = checks.examine(row.event_id, current.payload, old, attributes).group == row.group_key
+    findings = checks.examine(row.event_id, payload, new, attributes, "" if from_body else row.group_key)
+    if findings.flaw:
+        raise findings.flaw
+    return findings
+
+
+def start_again(row: RecordRow, payload: str) -> None:
+    """What was known of the old revision says nothing of the new one. The age of its failure stays."""
+    row.revision += 1
+    row.size = len(payload)
+    row.state, row.prior_state, row.consumer = State.PENDING, "", ""
+    row.doubt_since = row.receipt_due_at = None
+    row.risk_accepted = row.duplicated = False
+
+
+def store(revisions: Sequence[tuple[int, int, str, str]]) -> None:
+    columns = sets.transpose(("record_id", "number", "attributes", "payload"), revisions)
+    sets.insert(Revision, len(revisions), {**columns, "token": new_tokens(len(revisions))})

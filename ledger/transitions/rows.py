@@ -1,0 +1,103 @@
+"""Records and revisions as plain structs, which cost a small part of what model instances do."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import msgspec
+
+from ledger.models import Tally, sets
+from ledger.providers.base import Attributes
+from ledger.text import storable
+
+
+class RecordRow(msgspec.Struct, array_like=True, gc=False):
+    """See `models.Record` for what the columns mean."""
+
+    id: int
+    destination_id: int
+    imported_id: int
+    event_id: str
+    reference: str | None
+    version: int
+    state: str
+    prior_state: str
+    revision: int
+    size: int
+    pruned: bool
+    due_at: datetime | None
+    attempts: int
+    charged: int
+    batch_id: int | None
+    batch_limit: int | None
+    refused_at: datetime | None
+    doubt_since: datetime | None
+    risk_accepted: bool
+    arrived: bool
+    duplicated: bool
+    group_key: str
+    turn: str
+    position: int | None
+    is_open: bool
+    first_failed_at: datetime | None
+    cause_id: int | None
+    error_code: str
+    error_message: str
+    error_field: str
+    owner_id: int | str | None
+    consumer: str
+    receipt_due_at: datetime | None
+
+    def blame(self, code: str, message: str, field: str = "") -> None:
+        error = storable(code, 100), storable(message), storable(field, 200)
+        if error != (self.error_code, self.error_message, self.error_field):
+            self.error_code, self.error_message, self.error_field = error
+            self.cause_id = None
+
+
+class RevisionRow(msgspec.Struct, array_like=True, gc=False):
+    record_id: int
+    number: int
+    token: str
+    attributes: str
+    payload: str
+
+    def typed_attributes(self) -> Attributes | None:
+        return msgspec.json.decode(self.attributes) if self.attributes else None
+
+
+def read_records(ids: Iterable[int], lock: str = "") -> list[RecordRow]:
+    chosen, values = sets.among("id", ids)
+    return sets.select(RecordRow, f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(lock)}", [values])
+
+
+def current_revisions(rows: Sequence[RecordRow]) -> dict[int, RevisionRow]:
+    """By record. Pruned records have none."""
+    chosen, values = sets.among("record_id", [row.id for row in rows])
+    if any(row.revision > 1 for row in rows):
+        chosen += " AND number = (SELECT revision FROM ledger_record WHERE id = record_id)"
+    return {
+        found.record_id: found for found in sets.select(RevisionRow, f"FROM ledger_revision WHERE {chosen}", [values])
+    }
+
+
+# All that the tallies know of a record: destination, import, state, consumer status and, if open, its cause.
+Standing = tuple[int, int, str, str, int | None]
+
+
+def standings(rows: Iterable[RecordRow]) -> Counter[Standing]:
+    return Counter(
+        [(r.destination_id, r.imported_id, r.state, r.consumer, r.cause_id if r.is_open else None) for r in rows]
+    )
+
+
+def tally_deltas(changes: Counter[Standing]) -> Counter[tuple[str, int, int, str]]:
+    deltas = Counter[tuple[str, int, int, str]]()
+    for (destination, imported, state, consumer, cause), count in changes.items():
+        deltas[Tally.STATE, 0, destination, state] += count
+        deltas[Tally.IMPORT, imported, destination, state] += count
+        if consumer:
+            deltas[Tally.CONSUMER, 0, destination, consumer] += count
+        if cause:
+            deltas[Tally.CAUSE, cause, destination, state] += count
+    return deltas

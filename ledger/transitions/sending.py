@@ -1,0 +1,120 @@
+"""Due records go into batches, which are committed before anything is sent."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec import Struct
+
+from ledger.errors import Flaw
+from ledger.models import Attempt, Batch, Destination, State, Turn, sets
+from ledger.providers.base import Entry, Reply
+from ledger.transitions import retry
+from ledger.transitions.change import Change
+from ledger.transitions.rows import RecordRow
+
+START_WITHIN = 5  # Seconds. The lease covers this, connecting, reading, and a moment to settle.
+VACANCY_STEP = 2000
+
+
+class Call(Struct):
+    """A batch on its way: its records as they were claimed, and in time its reply."""
+
+    rows: list[RecordRow]
+    entries: list[Entry]
+    started_at: datetime
+    send_by: datetime
+    batch_id: int = 0
+    reply: Reply | None = None
+    duration_ms: int | None = None
+
+
+class Candidate(Struct, array_like=True, gc=False):
+    vacancy: int
+    head: int | None
+    next: int | None
+    group_key: str
+
+
+def fill_vacancies(destination: Destination, now: datetime) -> None:
+    """Makes the first record in line the head of each group that has none. The destination must be locked."""
+    group = "FROM ledger_record r WHERE r.destination_id = v.destination_id AND r.group_key = v.group_key"
+    candidates = sets.select(
+        Candidate,
+        f"""FROM (
+            SELECT id AS vacancy, group_key, (SELECT id {group} AND turn = 'head') AS head,
+                (SELECT id {group} AND turn = 'waiting' ORDER BY position LIMIT 1) AS next
+            FROM ledger_vacancy v WHERE destination_id = %s ORDER BY id LIMIT {VACANCY_STEP}
+        ) AS found""",
+        [destination.pk],
+    )
+    if not candidates:
+        return
+    groups = {found.next: found.group_key for found in candidates if found.next and not found.head}
+    change = Change(now)
+    for row in change.lock(groups):
+        # One that a person has just moved left a vacancy of its own.
+        if row.turn == Turn.WAITING and row.group_key == groups[row.id]:
+            row.turn = Turn.HEAD
+            row.due_at = now if row.state in (State.PENDING, State.RETRYING) else None
+    change.save()
+    chosen, ids = sets.among("id", [found.vacancy for found in candidates])
+    sets.execute(f"DELETE FROM ledger_vacancy WHERE {chosen}", [ids])
+
+
+def lock_due(change: Change, destination: Destination, limit: int, newest: bool = False) -> list[RecordRow]:
+    order = "due_at DESC, id DESC" if newest else "due_at, id"
+    return change.track(
+        sets.select(
+            RecordRow,
+            f"""FROM ledger_record WHERE destination_id = %s AND due_at <= %s ORDER BY {order} LIMIT {limit}
+            {sets.locking("FOR NO KEY UPDATE SKIP LOCKED")}""",
+            [destination.pk, change.now],
+        )
+    )
+
+
+def stop_resending(change: Change, row: RecordRow, why: str) -> None:
+    row.state, row.due_at, row.risk_accepted = State.UNKNOWN, None, False
+    change.log(row, "left for a person", why)
+
+
+def refuse(change: Change, row: RecordRow, flaw: Flaw) -> None:
+    if row.doubt_since:
+        stop_resending(change, row, f"It cannot be sent again: {flaw.message}")
+        return
+    row.blame(flaw.code, flaw.message, flaw.field)
+    give_up(change, row, State.INVALID)
+    change.log(row, "failed a check", row.error_message)
+
+
+def give_up(change: Change, row: RecordRow, state: str) -> None:
+    """A correction that fails goes back to whoever made it."""
+    row.state, row.due_at = state, None
+    if row.owner_id is not None:
+        row.state, row.prior_state = State.CORRECTING, state
+        change.log(row, "returned to its owner")
+
+
+def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> None:
+    """Writes a leased batch for each call, and an attempt for each of its records."""
+    now, attempts = change.now, []
+    for call, batch_id in zip(calls, sets.reserve_ids(Batch, len(calls)), strict=True):
+        call.batch_id, seconds = batch_id, float(START_WITHIN)
+        for entry_id, row in enumerate(call.rows):
+            row.state, row.due_at, row.batch_id = State.SENDING, None, batch_id
+            row.attempts += 1
+            attempts.append((row.id, row.attempts, batch_id, entry_id, row.revision))
+            if row.doubt_since:
+                seconds = min(seconds, retry.resend_allowed_for(row, destination, now))
+        call.send_by = now + timedelta(seconds=seconds)
+    batches = {
+        "id": [call.batch_id for call in calls],
+        "submitted": [len(call.rows) for call in calls],
+        "destination_id": destination.pk,
+        "operation": destination.provider.contract.operation,
+        "started_at": now,
+        "lease_until": now + timedelta(seconds=START_WITHIN + 2 * destination.policy.timeout + 1),
+    }
+    sets.insert(Batch, len(calls), batches)
+    names = ("record_id", "number", "batch_id", "entry_id", "revision")
+    sets.insert(Attempt, len(attempts), sets.transpose(names, attempts))

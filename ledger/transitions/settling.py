@@ -1,0 +1,191 @@
+"""Replies become outcomes, and batches that never got one become unknowns."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from msgspec import Struct
+
+from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally, sets
+from ledger.models.tally import hour_of
+from ledger.providers.base import Reply, Result, Verdict
+from ledger.text import storable
+from ledger.transitions import doubts, retry
+from ledger.transitions.change import Change
+from ledger.transitions.evidence import confirm, succeed
+from ledger.transitions.rows import RecordRow
+from ledger.transitions.sending import Call, give_up
+
+OUTCOMES = dict.fromkeys(Verdict, Outcome.RETRYABLE) | {
+    Verdict.SUCCEEDED: Outcome.SUCCEEDED,
+    Verdict.PERMANENT: Outcome.PERMANENT,
+    Verdict.UNKNOWN: Outcome.UNKNOWN,
+}
+ABANDONED = Result(Verdict.UNKNOWN, "Abandoned", "The worker stopped before it could record a reply.")
+ABANDON_STEP = 200
+REPLY_COLUMNS = ("replied", "duration_ms", "request_id", "http_status", "error_code", "error_message")
+
+
+class BatchRow(Struct, array_like=True, gc=False):
+    id: int
+    settled_at: datetime | None
+    replied: bool
+
+
+def settle(destination: Destination, calls: Sequence[Call], now: datetime) -> None:
+    """Records each call's reply, once. A call with no reply is abandoned. Must run in a transaction."""
+    change = Change(now)
+    change.lock([row.id for call in calls for row in call.rows])
+    chosen, ids = sets.among("id", [call.batch_id for call in calls])
+    batches = sets.select(
+        BatchRow, f"FROM ledger_batch WHERE {chosen} ORDER BY id {sets.locking('FOR NO KEY UPDATE')}", [ids]
+    )
+    leased = {batch.id for batch in batches if not batch.settled_at}
+    _settle(change, destination, [call for call in calls if call.batch_id in leased])
+    change.save()
+    abandoned = {batch.id for batch in batches if batch.settled_at and not batch.replied}
+    for call in calls:
+        if call.reply and call.batch_id in abandoned:
+            _settle_late(destination, call, now)
+
+
+def abandon_overdue(now: datetime) -> None:
+    overdue = Batch.objects.filter(lease_until__lt=now).select_related("destination").order_by("lease_until")
+    for batch in overdue[:ABANDON_STEP]:
+        with transaction.atomic():
+            rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
+            settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
+
+
+def results_of(call: Call) -> Sequence[Result]:
+    if call.reply and not call.reply.failure:
+        return call.reply.results
+    return [call.reply.failure if call.reply and call.reply.failure else ABANDONED] * len(call.rows)
+
+
+def _settle(change: Change, destination: Destination, calls: Sequence[Call]) -> None:
+    attempts, batches, totals = [], [], Counter[str]()
+    for call in calls:
+        results = results_of(call)
+        outcomes = [OUTCOMES[result.verdict] for result in results]
+        for claimed, result, outcome in zip(call.rows, results, outcomes, strict=True):
+            row = change.rows[claimed.id]
+            if outcome is Outcome.SUCCEEDED:
+                _accept(change, destination, row, call)
+                attempts.append((row.id, row.attempts, outcome, "", "", storable(result.message_id, 200)))
+            else:
+                _fail(change, destination, row, call, result)
+                attempts.append(
+                    (row.id, row.attempts, outcome, storable(result.code, 100), storable(result.message), "")
+                )
+        totals.update(outcomes)
+        succeeded, unknown = outcomes.count(Outcome.SUCCEEDED), outcomes.count(Outcome.UNKNOWN)
+        batches.append((call.batch_id, succeeded, len(outcomes) - succeeded - unknown, unknown, unknown, *_about(call)))
+
+    columns = sets.transpose(("record_id", "number", "outcome", "code", "message", "message_id"), attempts)
+    sets.update(Attempt, {key: columns.pop(key) for key in ("record_id", "number")}, columns)
+    columns = sets.transpose(("id", "succeeded", "failed", "unknown", "unresolved", *REPLY_COLUMNS), batches)
+    sets.update(Batch, {"id": columns.pop("id")}, {**columns, "settled_at": change.now, "lease_until": None})
+    for outcome, count in totals.items():
+        change.deltas[Tally.OUTCOME, hour_of(change.now), destination.pk, outcome] += count
+
+
+def _about(call: Call) -> tuple[object, ...]:
+    """The values of REPLY_COLUMNS."""
+    reply = call.reply or Reply(failure=ABANDONED)
+    error = (storable(reply.failure.code, 100), storable(reply.failure.message)) if reply.failure else ("", "")
+    return bool(call.reply), call.duration_ms, storable(reply.request_id, 200) or None, reply.status, *error
+
+
+def _accept(change: Change, destination: Destination, row: RecordRow, call: Call) -> None:
+    if row.doubt_since:
+        row.duplicated |= retry.window_left(row, destination, call.started_at) <= 0
+        change.resolve(row, Resolution.RESENT)
+    succeed(row, destination, change.now)
+
+
+def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, result: Result) -> None:
+    verdict = result.verdict
+    if row.arrived:
+        row.state = State.UNKNOWN
+        confirm(change, row, Resolution.RECEIPT if row.consumer else Resolution.EARLIER)
+        change.log(row, "known to have arrived")
+        return
+    if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt goes on showing why.
+        row.blame(result.code, result.message)
+    if verdict is Verdict.REFUSED:
+        row.batch_limit, row.refused_at = (len(call.rows) + 1) // 2, row.refused_at or change.now
+    due_at = _next_try(destination, row, call, verdict, change.now)
+    if verdict is Verdict.UNKNOWN:
+        row.doubt_since, row.risk_accepted = row.doubt_since or call.started_at, False
+    if row.doubt_since:
+        allowed = due_at and retry.resend_allowed_for(row, destination, max(due_at, change.now)) > 0
+        row.state, row.due_at = State.UNKNOWN, due_at if allowed else None
+        row.risk_accepted &= bool(allowed)
+    elif due_at:
+        row.state, row.due_at = State.RETRYING, due_at
+    else:
+        give_up(change, row, State.INVALID if verdict is Verdict.PERMANENT else State.EXHAUSTED)
+
+
+def _next_try(destination: Destination, row: RecordRow, call: Call, verdict: Verdict, now: datetime) -> datetime | None:
+    """Charges the attempt where the record may be to blame. None if no attempt is left, or none would help."""
+    policy, reply = destination.policy, call.reply or Reply()
+    if verdict is Verdict.PERMANENT:
+        return None
+    if verdict in (Verdict.REFUSED, Verdict.FAULT, Verdict.UNSENT) or destination.held_at:
+        return now - retry.HEAD_START  # The hold or the sender's pace does the waiting.
+    if not (reply.failure and verdict is Verdict.THROTTLED):
+        row.charged += 1
+        if row.charged >= policy.max_attempts:
+            return None
+    if verdict is Verdict.UNKNOWN and not row.doubt_since:
+        return now - retry.HEAD_START  # Behind a backlog, it could miss the deduplication window.
+    wait = max(retry.backoff(policy.backoff, row.charged), min(reply.retry_after, retry.LONGEST_RETRY_AFTER))
+    return now + timedelta(seconds=wait)
+
+
+def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
+    """The attempts keep their unknown outcome, and the reply resolves them where it can."""
+    Batch.objects.filter(pk=call.batch_id).update(**dict(zip(REPLY_COLUMNS, _about(call), strict=True)))
+    change = Change(now)
+    change.lock([row.id for row in call.rows])
+    for claimed, result in zip(call.rows, results_of(call), strict=True):
+        row = change.rows[claimed.id]
+        tries = Attempt.objects.filter(record_id=row.id, revision=claimed.revision)
+        attempt, resolved = (
+            tries.filter(number=claimed.attempts),
+            {"resolved_at": now, "resolved_by": change.actor.name},
+        )
+        if result.verdict is Verdict.SUCCEEDED:
+            message_id = storable(result.message_id, 200)
+            doubts.amend(attempt, resolution=Resolution.LATE_SUCCESS, message_id=message_id, **resolved)
+            if row.revision == claimed.revision:
+                resent = tries.filter(number__gt=claimed.attempts, outcome__in=("", Outcome.SUCCEEDED, Outcome.UNKNOWN))
+                again = claimed.doubt_since or resent.exists()
+                since = claimed.doubt_since or call.started_at
+                if again and (now - since).total_seconds() >= destination.provider.contract.resend_window:
+                    row.duplicated = True
+                confirm(change, row, Resolution.RESENT if claimed.doubt_since else Resolution.EARLIER)
+            change.log(row, "late reply", f"Attempt {claimed.attempts} was accepted.")
+            continue
+        if result.verdict is not Verdict.UNKNOWN:
+            undecided = attempt.filter(resolution__in=("", Resolution.DISCARDED))
+            doubts.amend(undecided, resolution=Resolution.LATE_FAILURE, **resolved)
+            if row.doubt_since and not tries.filter(outcome=Outcome.UNKNOWN, resolution__in=("", Resolution.DISCARDED)):
+                _lift_doubt(change, row, result)
+        change.log(row, "late reply", f"Attempt {claimed.attempts}: {result.message} ({result.code})")
+    change.save()
+
+
+def _lift_doubt(change: Change, row: RecordRow, result: Result) -> None:
+    row.doubt_since, row.risk_accepted = None, False
+    row.blame(result.code, result.message)
+    permanent = result.verdict is Verdict.PERMANENT
+    if row.state == State.UNKNOWN and permanent:
+        give_up(change, row, State.INVALID)
+    elif row.state == State.UNKNOWN:
+        row.state, row.due_at = State.RETRYING, change.now
+    elif row.prior_state == State.UNKNOWN:
+        row.prior_state = State.INVALID if permanent else State.RETRYING
