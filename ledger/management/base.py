@@ -6,12 +6,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
 
 from ledger.errors import Problem
 from ledger.text import printable
@@ -102,6 +104,10 @@ def key_values(pairs: Iterable[str]) -> dict[str, str]:
         from_file = key == "schema" and value.startswith("@")
         settings[key] = Path(value[1:]).read_text("utf-8-sig", "replace") if from_file else value
     return settings
+
+
+def when(at: datetime | None) -> str:
+    return f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}" if at else "never"
 
 
 def require_migrated() -> None:

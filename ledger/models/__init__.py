@@ -17,3 +17,4 @@ from ledger.models.record import State as State
 from ledger.models.record import Turn as Turn
 from ledger.models.record import Vacancy as Vacancy
 from ledger.models.tally import Tally as Tally
+from ledger.models.token import Token as Token

@@ -1,10 +1,7 @@
 import sys
 from argparse import ArgumentParser
-from datetime import datetime
 from getpass import getpass
 from typing import Any
-
-from django.utils import timezone
 
 from ledger.management import base
 from ledger.roles import ROLES, Actor
@@ -55,15 +52,11 @@ class Command(base.Command):
 
     def show_users(self) -> None:
         rows = [
-            (user.username, role or "none", "active" if user.is_active else "disabled", _last_seen(user.last_login))
+            (user.username, role or "none", "active" if user.is_active else "disabled", base.when(user.last_login))
             for user, role in users.listing()
         ]
         empty = "There is no user yet. Add one with `batchops user add NAME --role admin`."
         self.table(("User", "Role", "Status", "Last logged in"), rows, empty)
-
-
-def _last_seen(at: datetime | None) -> str:
-    return f"{timezone.localtime(at):%Y-%m-%d %H:%M %Z}" if at else "never"
 
 
 def _read_password() -> str:

@@ -1,0 +1,42 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from ledger.management import base
+from ledger.roles import Actor
+from ledger.triage import tokens
+
+
+class Command(base.Command):
+    help = "Add, list and revoke the tokens that programs use."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
+        verbs.add_parser("list", help="list every token")
+        add = verbs.add_parser("add", help="add a token, and print it: it is not shown again")
+        add.add_argument("name", metavar="NAME")
+        add.add_argument("--role", required=True, choices=tokens.TOKEN_ROLES)
+        verbs.add_parser("revoke", help="stop a token from working").add_argument("name", metavar="NAME")
+
+    def handle(self, *args: Any, verb: str, name: str = "", role: str = "", **options: Any) -> None:
+        match verb:
+            case "add":
+                self.say(tokens.add(name, role, Actor.at_terminal()))
+            case "revoke":
+                tokens.revoke(name, Actor.at_terminal())
+                self.say(f"The token {name} no longer works.")
+            case "list":
+                self.show_tokens()
+
+    def show_tokens(self) -> None:
+        rows = [
+            (
+                token.name,
+                token.role,
+                token.ending,
+                "revoked" if token.revoked_at else "active",
+                base.when(token.used_at),
+            )
+            for token in tokens.listing()
+        ]
+        empty = "There is no token yet. Add one with `batchops token add NAME --role producer`."
+        self.table(("Token", "Role", "Ends in", "Status", "Last used"), rows, empty)
