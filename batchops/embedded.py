@@ -8,7 +8,7 @@ from batchops.celery import app
 
 def main() -> None:
     django.setup()
-    scheduler = beat.EmbeddedService(app, thread=True)
+    scheduler = beat.EmbeddedService(app, thread=True, scheduler_cls=app.conf.beat_scheduler)
     signals.worker_ready.connect(lambda **_: scheduler.start(), weak=False)
     app.worker_main(["--quiet", "worker", "--without-gossip", "--without-mingle", "--without-heartbeat"])
 
