@@ -44,8 +44,12 @@ class Command(base.Command):
         named = os.environ.get("BATCHOPS_ALLOWED_HOSTS", "")
         extra = url_host if bound.is_loopback or named or settings.BATCHOPS_URL else "*"
         os.environ["BATCHOPS_ALLOWED_HOSTS"] = f"{named},{extra}"
+        # Celery says this in eight lines, and recommends an option that these commands do not have.
+        os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
 
         def announce() -> None:
+            if os.geteuid() == 0:
+                self.say("It is running as root, which it does not need. An ordinary user is safer.")
             if not bound.is_loopback and not settings.BATCHOPS_URL.startswith("https:"):
                 self.say("Other machines can reach it, over plain HTTP. On an untrusted network, use a TLS proxy.")
             self.say(
