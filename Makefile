@@ -4,7 +4,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-LOCK := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-annotate \
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 
 .PHONY: help demo run test lint lock clean
@@ -36,7 +36,7 @@ lint: .venv/installed-dev
 		$(BIN)/mypy && $(BIN)/batchops makemigrations --check --dry-run
 
 lock:
-	$(LOCK) --output-file requirements.txt
+	$(LOCK) pyproject.toml --output-file requirements.txt
 	$(LOCK) --group dev --constraint requirements.txt --output-file requirements-dev.txt
 
 clean:
