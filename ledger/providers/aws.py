@@ -134,7 +134,7 @@ class AwsProvider(Provider):
         """Calls a JSON API with `body` as it stands. `target` is what botocore needs to choose the endpoint.
 
         botocore still signs, sends and reads errors. This spares its walk over every field of every entry, in
-        both directions, which is much of a call's CPU time.
+        both directions, which is dear in a call of 500 entries.
         """
         self._call.body = msgspec.json.encode(target | body)
         response = getattr(self.client, method)(**target)

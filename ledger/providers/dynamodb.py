@@ -86,8 +86,8 @@ class DynamoDb(AwsProvider):
         if "" in document:
             raise Flaw("InvalidAttribute", "An item's fields cannot have an empty name.")
         item, size = typed(document)
-        if size > MAX_ITEM_BYTES:
-            raise checks.too_large(size, MAX_ITEM_BYTES)
+        if size > self.contract.max_entry_bytes:
+            raise checks.too_large(size, self.contract.max_entry_bytes)
         return Entry(size, item["M"])
 
     def request(self, entries: Sequence[Entry]) -> dict[str, Any]:

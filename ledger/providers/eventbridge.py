@@ -71,8 +71,8 @@ class EventBridge(AwsProvider):
         if not detail.lstrip().startswith(b"{"):
             raise Flaw("NotAnObject", "An event's detail must be a JSON object.")
         size = len(detail) + self.heading_bytes
-        if size > MAX_BYTES:
-            raise checks.too_large(size, MAX_BYTES)
+        if size > self.contract.max_entry_bytes:
+            raise checks.too_large(size, self.contract.max_entry_bytes)
         return Entry(size, self.heading | {"Detail": message.body})
 
     def request(self, entries: Sequence[Entry]) -> dict[str, Any]:

@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 
 from django import forms
 
-SWITCH_WORDS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
-
 
 class UrlField(forms.CharField):
     """An HTTP address. Django's own field would refuse a one-word host name and accept a password."""
@@ -25,23 +23,6 @@ class UrlField(forms.CharField):
             raise forms.ValidationError("Give a full address that starts with https:// or http://, without spaces.")
         if "@" in url.netloc:
             raise forms.ValidationError("Leave the user name and password out of the address: it is stored and shown.")
-
-
-class _Switch(forms.CheckboxInput):
-    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
-        value = data.get(name) or False
-        return SWITCH_WORDS.get(str(value).lower(), value)
-
-
-class SwitchField(forms.BooleanField):
-    """A checkbox that also reads typed words. Django's own would take "no" for yes."""
-
-    widget = _Switch
-
-    def to_python(self, value: Any) -> bool:
-        if not isinstance(value, bool):
-            raise forms.ValidationError("Give true or false.")
-        return value
 
 
 def pattern_field(pattern: str, error: str, **options: Any) -> forms.RegexField:

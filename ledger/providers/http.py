@@ -19,6 +19,7 @@ MAX_RETRY_AFTER = 3600
 BY_STATUS = {
     **dict.fromkeys((301, 307, 308, 401, 402, 403, 404, 405, 406, 407, 410, 415), Verdict.FAULT),
     **dict.fromkeys((400, 413, 422), Verdict.REFUSED),
+    429: Verdict.THROTTLED,
 }
 _ID_SLOT = b"\0"  # JSON cannot hold this byte, so it can keep the entry ID's place.
 

@@ -55,8 +55,7 @@ class HttpSettings(forms.Form):
         "Give HTTP statuses from 400 to 599, with commas between.",
         label="HTTP statuses worth retrying",
         required=False,
-        initial="429",
-        help_text="Those with which the API promises that it stored nothing of the request.",
+        help_text="Besides 429: those with which the API promises that it stored nothing of the request.",
     )
     resend_window = forms.IntegerField(
         label="Seconds for which a repeated $key is ignored",
@@ -88,6 +87,12 @@ class HttpSettings(forms.Form):
 
     def clean_entry(self) -> str:
         return _checked(self.cleaned_data["entry"], "payload", ("id", "event_id", "key"))
+
+    def clean_success_codes(self) -> str:
+        text: str = self.cleaned_data["success_codes"]
+        if not codes(text):
+            raise forms.ValidationError("Give at least one code.")
+        return text
 
     def clean_headers(self) -> str:
         text: str = self.cleaned_data["headers"]

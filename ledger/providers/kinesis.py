@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from django import forms
+
 from ledger import payloads
 from ledger.errors import Flaw
 from ledger.providers import checks, fields
@@ -24,7 +26,7 @@ class KinesisSettings(AwsSettings):
     group_field = fields.group_field(
         "The payload field that holds the partition key, such as customer.id. If empty, the event ID is the key."
     )
-    ordered = fields.SwitchField(
+    ordered = forms.BooleanField(
         label="Keep each key in order",
         required=False,
         initial=False,

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
+from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
 
@@ -46,9 +47,9 @@ class Sandbox:
         """Runs a sandbox in a child process, which ends with this one."""
         options = [f"--latency={latency}", f"--seed={seed}", f"--port={port}", "--child"]
         command = [sys.executable, "-m", "ledger.sandbox", *options]
-        # In a session of its own, so that it outlives a Ctrl-C while the calls in flight finish.
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, start_new_session=True) as child:
+        pipe, root = subprocess.PIPE, Path(__file__).parents[2]
+        # In a process session of its own, so that it outlives a Ctrl-C while the calls in flight finish.
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=root, start_new_session=True) as child:
             try:
                 if not (url := child.stdout and child.stdout.readline().strip()):
                     raise OSError("The sandbox did not start.")

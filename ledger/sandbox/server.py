@@ -104,6 +104,7 @@ class Server:
     def _bind(self, port: int) -> None:
         self.socket = socket.socket()
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.setblocking(False)
         self.socket.bind((HOST, port))
         self.port: int = self.socket.getsockname()[1]
 
@@ -112,7 +113,10 @@ class Server:
         self.loop.add_reader(self.socket, self._accept)
 
     def _accept(self) -> None:
-        client, _ = self.socket.accept()
+        try:
+            client, _ = self.socket.accept()
+        except (BlockingIOError, ConnectionAbortedError):  # The client has already given up.
+            return
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.loop.create_task(self.loop.connect_accepted_socket(lambda: Connection(self, True), client))
 

@@ -1,0 +1,158 @@
+"""Contracts that an admin declares, against a server that answers whatever a test tells it to."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from ledger.errors import Flaw
+from ledger.providers.base import TargetError, Verdict
+from tests.providers.kinds import body, build, entry, form, make, send, verdicts
+
+OK = Verdict.SUCCEEDED
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.requests.append((self.headers, self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        status, document, headers = self.server.answer
+        content = json.dumps(document).encode()
+        self.send_response(status)
+        for name, value in ({"Content-Length": len(content)} | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+class Api(HTTPServer):
+    def provider(self, document, status=200, reply_headers=None, **settings):
+        self.requests, self.answer = [], (status, document, reply_headers or {})
+        return build("http", {"url": f"http://127.0.0.1:{self.server_port}/", "success_codes": "ok"} | settings)
+
+
+@pytest.fixture
+def api():
+    with Api(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()
+
+
+def test_payloads_go_into_the_templates_byte_for_byte(api):
+    provider = api.provider([], envelope='{"$type": "é", "all": $records}', entry='{"n": $event_id, "e": $payload}')
+    provider.send([entry(provider, '{ "x": 1.10, "y": "$id" }', 'a"$payload')])
+    assert api.requests[0][1] == '{"$type": "é", "all": [{"n": "a\\"$payload", "e": { "x": 1.10, "y": "$id" }}]}'
+
+
+def test_a_payload_cannot_break_out_of_its_entry(api):
+    with pytest.raises(Flaw):
+        entry(api.provider([]), '{"a": 1}, {"a": 2}')
+
+
+def test_results_are_matched_by_event_id_where_entries_have_no_id(api):
+    results = [{"ref": {"id": 8}, "status": "OK"}, {"ref": {"id": "7"}, "status": "no", "message": "Bad."}]
+    provider = api.provider({"data": {"all": results}}, 207, results="data.all", result_id="ref.id")
+    reply = provider.send([entry(provider, "{}", event_id) for event_id in "789"])
+    assert verdicts(reply) == [Verdict.PERMANENT, OK, Verdict.UNKNOWN]
+    assert (reply.results[0].code, reply.results[0].message) == ("no", "Bad.")
+
+
+def test_codes_are_read_by_position(api):
+    results = [{"status": code} for code in (201, True, 429, 500, 400, False, None, {})]
+    reply = send(api.provider(results, matching="position", success_codes="201, true"), *["{}"] * 8)
+    assert verdicts(reply) == [OK, OK, "retryable", "unknown", "permanent", "permanent", "unknown", "unknown"]
+    assert send(api.provider(results, matching="position"), "{}").failure.code == "WrongReplyLength"
+
+
+def test_a_400_that_lists_results_is_not_split(api):
+    provider = api.provider([{"status": "ok"}, {"status": "bad"}], 400, matching="position")
+    assert verdicts(send(provider, "{}", "{}")) == [OK, Verdict.PERMANENT]
+
+
+@pytest.mark.parametrize(
+    ("status", "settings", "verdict"),
+    [
+        (413, {}, Verdict.REFUSED),
+        (308, {}, Verdict.FAULT),
+        (303, {}, Verdict.UNKNOWN),
+        (409, {}, Verdict.UNKNOWN),
+        (503, {}, Verdict.UNKNOWN),
+        (503, {"retryable_statuses": "503"}, Verdict.THROTTLED),
+        (429, {"retryable_statuses": "503"}, Verdict.THROTTLED),
+    ],
+)
+def test_statuses(api, status, settings, verdict):
+    assert verdicts(send(api.provider({}, status, {"Location": "/other"}, **settings), "{}")) == [verdict]
+    assert len(api.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("7", 7), ("soon", 0), ("-1", 0), ("Fri, 01 Jan 2100 00:00:00 GMT", 3600)]
+)
+def test_retry_after(api, header, seconds):
+    assert send(api.provider({}, 429, {"Retry-After": header}), "{}").retry_after == seconds
+
+
+def test_a_reply_cut_short_is_unknown(api):
+    provider = api.provider([{"status": "ok"}], 200, {"Content-Length": 999}, matching="position")
+    assert send(provider, "{}").failure.code == "ConnectionClosed"
+
+
+def test_an_endless_reply_is_given_up(api, monkeypatch):
+    monkeypatch.setattr("ledger.providers.http.MAX_REPLY_BYTES", 10)
+    assert send(api.provider([{"status": "ok"}], matching="position"), "{}").failure.code == "UnreadableReply"
+
+
+def test_a_resend_carries_the_same_key(sandbox):
+    provider = make(sandbox, "http", resend_window="600")
+    for token in ("first", "first", "second"):
+        provider.send([entry(provider, body("a"), token=token)])
+    assert (len(sandbox.accepted()), provider.contract.resend_window) == (2, 600)
+
+
+def test_the_secret_is_sent_and_never_shown(api, monkeypatch):
+    monkeypatch.setenv("BATCHOPS_HTTP_CRM", "Bearer abc123\n")
+    provider = api.provider({"error": "abc123 is wrong"}, 401, secret_env="BATCHOPS_HTTP_CRM", headers="X-Shop=7")
+    reply = send(provider, "{}")
+    assert (api.requests[0][0]["Authorization"], api.requests[0][0]["X-Shop"]) == ("Bearer abc123", "7")
+    assert reply.failure.message == "[secret] is wrong"
+    assert "abc123" not in f"{reply}{provider.settings}"
+
+
+def test_nothing_is_sent_without_the_secret(api, monkeypatch):
+    monkeypatch.setenv("BATCHOPS_HTTP_CRM", "abc")
+    provider = api.provider([], secret_env="BATCHOPS_HTTP_CRM")
+    monkeypatch.delenv("BATCHOPS_HTTP_CRM")
+    assert (verdicts(send(provider, "{}")), api.requests) == ([Verdict.FAULT], [])
+    with pytest.raises(TargetError, match="BATCHOPS_HTTP_CRM"):
+        provider.inspect()
+
+
+@pytest.mark.parametrize(
+    ("settings", "field"),
+    [
+        ({"url": "ftp://127.0.0.1/"}, "url"),
+        ({"url": "http://127.0.0.1:port/"}, "url"),
+        ({"url": "http://user:password@127.0.0.1/"}, "url"),
+        ({"url": "http://127.0.0.1/?api_key=abc"}, "url"),
+        ({"url": "http://crm.invalid/", "secret_env": "BATCHOPS_HTTP_CRM"}, "url"),
+        ({"secret_env": "DATABASE_URL"}, "secret_env"),
+        ({"secret_env": "BATCHOPS_SECRET_KEY"}, "secret_env"),
+        ({"headers": "Authorization=Bearer abc"}, "headers"),
+        ({"headers": "X-Shop=a\r\nX-Other: b"}, "headers"),
+        ({"envelope": "{}"}, "envelope"),
+        ({"envelope": '{"all": "$records"}'}, "envelope"),
+        ({"entry": '{"id": "$id", "data": $payload}'}, "entry"),
+        ({"entry": "[$payload, $records]"}, "entry"),
+        ({"resend_window": "60"}, "resend_window"),
+        ({"success_codes": ""}, "success_codes"),
+        ({"success_codes": " , "}, "success_codes"),
+        ({"retryable_codes": "OK"}, "__all__"),
+    ],
+)
+def test_bad_settings_are_named(settings, field):
+    assert list(form("http", {"url": "http://127.0.0.1/", "success_codes": "ok"} | settings).errors) == [field]
