@@ -11,6 +11,7 @@ from ledger.delivery.loop import deliver
 from ledger.models import Tally
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
+from ledger.triage import actions
 from ledger.upkeep.verify import check_recent
 
 
@@ -36,11 +37,13 @@ class Chore:
 
 WORK = {
     "deliver": Work(due_destinations, deliver),
+    "act": Work(actions.due, actions.run),
 }
 
 CHORES = {
     "abandon": Chore(1, lambda: abandon_overdue(timezone.now())),
     "fold": Chore(2, Tally.fold),
+    "previews": Chore(30, actions.forget_previews, in_drain=False),
     "find": Chore(10, find_unknowns),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "verify": Chore(60, check_recent, in_drain=False),

@@ -130,6 +130,86 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Action",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("verb", models.TextField()),
+                ("description", models.TextField()),
+                (
+                    "status",
+                    models.TextField(
+                        choices=[
+                            ("freezing", "Freezing"),
+                            ("preview", "Preview"),
+                            ("expired", "Expired"),
+                            ("running", "Running"),
+                            ("halted", "Halted"),
+                            ("done", "Done"),
+                            ("cancelled", "Cancelled"),
+                        ],
+                        default="freezing",
+                    ),
+                ),
+                ("actor", models.TextField()),
+                ("role", models.TextField()),
+                ("reason", models.TextField(default="")),
+                ("owner", models.JSONField(null=True)),
+                ("total", models.BigIntegerField(default=0)),
+                ("done", models.BigIntegerField(default=0)),
+                ("skipped", models.BigIntegerField(default=0)),
+                ("skips", models.JSONField(default=dict)),
+                ("through", models.BigIntegerField(default=0)),
+                ("careful", models.BooleanField(default=False)),
+                ("rate", models.IntegerField(null=True)),
+                ("rate_used_until", models.DateTimeField(null=True)),
+                ("trial", models.IntegerField(default=0)),
+                ("strikes", models.FloatField(default=0)),
+                ("succeeded", models.BigIntegerField(default=0)),
+                ("failed", models.BigIntegerField(default=0)),
+                ("unchecked", models.BigIntegerField(default=0)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("waits_for", models.TextField(default="")),
+                ("note", models.TextField(default="")),
+                ("created_at", models.DateTimeField()),
+                ("started_at", models.DateTimeField(null=True)),
+                ("moved_at", models.DateTimeField(null=True)),
+                ("ended_at", models.DateTimeField(null=True)),
+                (
+                    "user",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.destination",
+                    ),
+                ),
+                (
+                    "imported",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.import",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Record",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -357,6 +437,42 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="ActionItem",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "action_id", "record_id", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("version", models.IntegerField(null=True)),
+                ("skip", models.TextField(default="")),
+                ("fate", models.TextField(db_default="")),
+                ("note", models.TextField(db_default="")),
+                ("payload", models.TextField(null=True)),
+                (
+                    "action",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="items",
+                        to="ledger.action",
+                    ),
+                ),
+                (
+                    "record",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.record",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Rejection",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -532,6 +648,14 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(fields=("destination", "origin", "name", "day"), name="import_stream"),
         ),
         migrations.AddIndex(
+            model_name="action",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="action_due"),
+        ),
+        migrations.AddIndex(
+            model_name="action",
+            index=models.Index(fields=["status", "id"], name="action_status"),
+        ),
+        migrations.AddIndex(
             model_name="record",
             index=models.Index(fields=["imported", "id"], name="record_import"),
         ),
@@ -644,6 +768,20 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="activity",
             index=models.Index(fields=["verb", "id"], name="activity_verb"),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(
+                condition=models.Q(("fate", "watched")), fields=["action", "record"], name="item_watched"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(condition=models.Q(("fate", "failed")), fields=["action", "record"], name="item_failed"),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(condition=models.Q(("skip__gt", "")), fields=["action", "record"], name="item_skipped"),
         ),
         migrations.AddIndex(
             model_name="rejection",

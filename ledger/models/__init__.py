@@ -1,3 +1,5 @@
+from ledger.models.action import Action as Action
+from ledger.models.action import ActionItem as ActionItem
 from ledger.models.batch import Attempt as Attempt
 from ledger.models.batch import Batch as Batch
 from ledger.models.batch import Outcome as Outcome

@@ -1,0 +1,32 @@
+"""One mechanism for every verb and any number of records: preview, start, and each record's result.
+
+action = preview(REQUEUE, records, actor, "cause 12 of orders")  # Or an iterable of `Item`.
+action = start(action, actor, reason)  # A small one is done on return, and workers take a large one.
+"""
+
+from ledger.triage.actions.control import cancel, cancel_import, go_on, perform, start
+from ledger.triage.actions.freezing import Item, forget_previews, preview
+from ledger.triage.actions.reports import RESULTS, in_words, results, skips
+from ledger.triage.actions.running import due, run
+from ledger.triage.actions.watching import DEFAULT_RATE, TRIAL, careful_by_default, may_be_careful
+
+__all__ = [
+    "DEFAULT_RATE",
+    "RESULTS",
+    "TRIAL",
+    "Item",
+    "cancel",
+    "cancel_import",
+    "careful_by_default",
+    "due",
+    "forget_previews",
+    "go_on",
+    "in_words",
+    "may_be_careful",
+    "perform",
+    "preview",
+    "results",
+    "run",
+    "skips",
+    "start",
+]

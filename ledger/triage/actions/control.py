@@ -1,0 +1,138 @@
+"""What people do to an action: start it, cancel it, or let it go on after a halt."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.models import Action, Activity, Import, Record, State
+from ledger.roles import Actor
+from ledger.text import plural, storable
+from ledger.transitions.verbs import ASSIGN, DISCARD, VERBS, Verb
+from ledger.triage.actions import running, watching
+from ledger.triage.actions.freezing import Item, preview
+
+Status = Action.Status
+
+SMALL = 500  # Up to this many are done at once, by whoever starts the action.
+FASTEST = 100_000
+
+
+@transaction.atomic
+def start(
+    action: Action,
+    actor: Actor,
+    reason: str = "",
+    *,
+    careful: bool | None = None,
+    rate: int | None = None,
+    owner: Actor | None = None,
+) -> Action:
+    """Starting it again changes nothing. `rate` is for a careful action, and `owner` for `assign`."""
+    action = _locked(action, actor)
+    if action.started_at:
+        return action
+    verb = VERBS[action.verb]
+    verb.check(actor, reason)
+    if action.status != Status.PREVIEW:
+        raise Problem("This preview is no longer kept. Choose the records again.")
+    action.user_id, action.actor, action.role = actor.user_id, actor.name, actor.role
+    action.reason, action.started_at = storable(reason.strip(), 2000), timezone.now()
+    action.owner = asdict(owner) if owner and verb is ASSIGN else None
+    _set_going(action, watching.careful_by_default(action) if careful is None else careful, rate)
+    if action.left <= SMALL and not action.careful:
+        running.step(action)
+    action.save()
+    if action.status == Status.RUNNING:
+        _log(action, actor, verb.done, f"{verb.label}: started on {plural(action.left + action.done, 'record')}")
+    elif action.done:
+        _log(action, actor, verb.done, f"{plural(action.done, 'record')} {verb.done}")
+    return action
+
+
+def perform(
+    verb: Verb,
+    records: QuerySet[Record] | Iterable[Item],
+    actor: Actor,
+    description: str,
+    reason: str = "",
+    *,
+    owner: Actor | None = None,
+) -> Action:
+    """Previews and starts in one go, for records that the person has in front of them."""
+    verb.check(actor, reason)
+    action = preview(verb, records, actor, description)
+    return start(action, actor, reason, owner=owner) if action.left else action
+
+
+@transaction.atomic
+def cancel(action: Action, actor: Actor) -> Action:
+    """What it has done stays done, and the other records stay as they are."""
+    action = _locked(action, actor)
+    if action.unfinished:
+        watching.judge(action)
+        running.end(action, Status.CANCELLED, f"Cancelled by {actor.name}.")
+        _log(action, actor, "cancelled an action", f"Cancelled with {plural(action.left, 'record')} not reached")
+    elif action.status == Status.PREVIEW:
+        action.status = Status.EXPIRED
+    action.save()
+    return action
+
+
+@transaction.atomic
+def go_on(action: Action, actor: Actor, *, careful: bool = True, rate: int | None = None) -> Action:
+    """After a halt: with a new trial, or with no more checks."""
+    action = _locked(action, actor)
+    if action.status == Status.HALTED:
+        watching.judge(action)  # Failures from before the halt are no reason for another.
+        _set_going(action, careful, rate or action.rate)
+        action.save()
+        how = "carefully" if action.careful else "without checks"
+        _log(action, actor, "resumed an action", f"Went on {how} with {plural(action.left, 'record')}")
+    return action
+
+
+def cancel_import(imported: Import, actor: Actor, reason: str) -> Action:
+    """Stops the loading, then discards the unfinished records: those in flight once their call has failed."""
+    actor.require("operator")
+    DISCARD.check(actor, reason)
+    if imported.day:
+        raise Problem("Only a file can be cancelled. Pause the destination, or discard these records from their list.")
+    if under_way := Action.objects.filter(status=Status.RUNNING, imported=imported).first():
+        return under_way
+    with transaction.atomic():
+        # The loader holds this row for each step, so no record comes in after it.
+        open_to_cancel = Import.objects.filter(pk=imported.pk, status__in=(Import.Status.LOADING, Import.Status.DONE))
+        if open_to_cancel.update(status=Import.Status.CANCELLED, note=storable(f"Cancelled by {actor.name}: {reason}")):
+            summary = f"Cancelled the import of {imported.name}"
+            Activity.log(actor, "cancelled an import", summary, reason, destination_id=imported.destination_id)
+    unfinished = imported.records.exclude(state__in=State.FINISHED)
+    action = preview(DISCARD, unfinished, actor, f"the cancelled import {imported.name}", imported=imported)
+    return start(action, actor, reason)
+
+
+def _locked(action: Action, actor: Actor) -> Action:
+    actor.require("operator" if action.imported_id else VERBS[action.verb].role)
+    if not (found := Action.objects.select_for_update().filter(pk=action.pk).first()):
+        raise Problem("This preview is no longer kept. Choose the records again.")
+    return found
+
+
+def _set_going(action: Action, careful: bool, rate: int | None) -> None:
+    if rate is not None and not 1 <= rate <= FASTEST:
+        raise Problem(f"The rate must be from 1 to {FASTEST:,} records a second.")
+    action.careful = careful and (action.careful or watching.may_be_careful(action))
+    action.rate = (rate or watching.DEFAULT_RATE) if action.careful else None
+    action.trial, action.strikes = watching.TRIAL * action.careful, 0
+    action.status, action.note, action.waits_for = Status.RUNNING, "", ""
+    action.due_at = action.moved_at = timezone.now()
+
+
+def _log(action: Action, actor: Actor, verb: str, summary: str) -> None:
+    record = action.items.values_list("record_id", flat=True)[0] if action.total == 1 else None
+    about = {"destination_id": action.destination_id, "record_id": record, "action_id": action.pk}
+    reason = action.reason if verb == VERBS[action.verb].done else ""
+    Activity.log(actor, verb, f"{summary} ({action.description})", reason, **about)

@@ -1,0 +1,178 @@
+"""A preview fixes which records an action is about, and at which versions."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from datetime import timedelta
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
+from django.db.models import Case, Count, F, IntegerField, Max, Min, Q, QuerySet, Value, When
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.models import Action, ActionItem, Import, Record, State, sets
+from ledger.models.walk import STEP_BYTES, STEP_ROWS
+from ledger.roles import Actor
+from ledger.text import UNSTORABLE, storable
+from ledger.transitions.rows import read_records
+from ledger.transitions.verbs import CORRECT, MISSING, STALE, Verb
+
+KEPT_FOR = timedelta(hours=24)  # A preview that nobody starts.
+COPY_STEP = 25_000
+GAP = 0.03  # Seconds between steps on SQLite, in which others can have its one write lock.
+MOST_REASONS = 20
+OTHER_REASONS = "Other reasons, listed with each record."
+
+
+class Item(NamedTuple):
+    record_id: int
+    version: int | None = None  # As the person saw it. None for the present one.
+    payload: str | None = None  # For `correct`.
+    skip: str = ""  # The caller's reason to leave it alone.
+    note: str = ""
+
+
+def preview(
+    verb: Verb,
+    records: QuerySet[Record] | Iterable[Item],
+    actor: Actor,
+    description: str,
+    *,
+    imported: Import | None = None,
+) -> Action:
+    """Changes no record. Call it outside a transaction. Viewers read `description`: keep payload values out of it."""
+    actor.require(verb.role)
+    if verb is CORRECT and isinstance(records, QuerySet):
+        raise Problem("A correction needs a new payload for each record.")
+    action = Action.objects.create(
+        verb=verb.name,
+        description=storable(description, 500),
+        imported=imported,
+        user_id=actor.user_id,
+        actor=actor.name,
+        role=actor.role,
+        created_at=timezone.now(),
+    )
+    if not isinstance(records, QuerySet):
+        for step in _steps(records):
+            _freeze_items(action, verb, actor, step)
+    elif imported:  # Its records are on the move, and each is to go whatever becomes of it meanwhile.
+        _freeze(action, records, Value(None, IntegerField()), Value(""))
+    else:
+        _freeze(action, records, F("version"), _refusal(verb, actor, _facts(actor)))
+    items = action.items.all()
+    found = items.aggregate(total=Count("*"), low=Min("record__destination"), high=Max("record__destination"))
+    action.total, action.destination_id = found["total"], found["low"] if found["low"] == found["high"] else None
+    reasons = items.filter(skip__gt="").values_list("skip").annotate(count=Count("*")).order_by("-count")
+    counts = dict(reasons[:MOST_REASONS])
+    counts[OTHER_REASONS] = items.filter(skip__gt="").count() - sum(counts.values())
+    count_skips(action, counts)
+    action.status = Action.Status.PREVIEW
+    action.save()
+    return action
+
+
+def count_skips(action: Action, reasons: Mapping[str, int]) -> None:
+    """Reasons can differ for each record, so only so many are counted apart."""
+    counts = Counter[str](action.skips)
+    for reason, count in reasons.items():
+        counts[reason if reason in counts or len(counts) < MOST_REASONS else OTHER_REASONS] += count
+    action.skips, action.skipped = dict(+counts), counts.total()
+
+
+def give_way() -> None:
+    if not sets.on_postgres():
+        time.sleep(GAP)
+
+
+def forget_previews() -> None:
+    unstarted = Action.objects.filter(status__in=(Action.Status.FREEZING, Action.Status.PREVIEW))
+    if (old := unstarted.filter(created_at__lt=timezone.now() - KEPT_FOR)).exists():
+        old.update(status=Action.Status.EXPIRED)
+    room = COPY_STEP
+    for action in Action.objects.filter(status=Action.Status.EXPIRED).order_by("id")[:100]:
+        edge = action.items.order_by("record_id").values_list("record_id", flat=True)[room : room + 1].first()
+        room -= (action.items.filter(record__lt=edge) if edge else action.items.all()).delete()[0]
+        if edge:
+            return
+        action.delete()
+
+
+def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) -> None:
+    """One statement chooses the records, so that the set is that of one moment."""
+    chosen = records.order_by().annotate(seen=version, skip=skip).values_list("id", "seen", "skip")
+    insert = f"INSERT INTO ledger_actionitem (action_id, record_id, version, skip) SELECT {action.pk}, id, seen, skip"
+    with suppress(EmptyResultSet), connection.cursor() as cursor:
+        sql, params = chosen.query.sql_with_params()
+        if sets.on_postgres():
+            cursor.execute(f"{insert.replace('seen', 'seen::integer')} FROM ({sql}) AS chosen ORDER BY id", params)
+            return
+        # A temporary table needs no write lock, which is then taken for a short step at a time.
+        cursor.execute("CREATE TEMP TABLE frozen (id INTEGER PRIMARY KEY, seen, skip)")
+        try:
+            cursor.execute(f"INSERT OR IGNORE INTO frozen {sql}", params)
+            after = 0
+            while sets.execute(f"{insert} FROM frozen WHERE id > %s ORDER BY id LIMIT %s", [after, COPY_STEP]) == (
+                COPY_STEP
+            ):
+                after = action.items.aggregate(last=Max("record_id"))["last"]
+                give_way()
+        finally:
+            cursor.execute("DROP TABLE frozen")
+
+
+# Something that a verb's refusal may depend on: its name, and each value that matters with the condition for it.
+Fact = tuple[str, list[tuple[object, Q]]]
+
+
+def _facts(actor: Actor) -> list[Fact]:
+    mine = [] if actor.user_id is None else [(actor.user_id, Q(owner=actor.user_id))]
+    return [
+        ("state", [(state, Q(state=state)) for state in State.ALL]),
+        ("doubt_since", [(None, Q(doubt_since=None)), (True, Q())]),
+        ("is_open", [(True, Q(is_open=True)), (False, Q())]),
+        ("owner_id", [(None, Q(owner=None)), *mine, (object(), Q())]),
+        ("pruned", [(True, Q(pruned=True)), (False, Q())]),
+    ]
+
+
+def _refusal(verb: Verb, actor: Actor, facts: Sequence[Fact], **known: object) -> Any:
+    """`Verb.refusal` as SQL, made by asking it about every kind of record."""
+    if not facts:
+        return Value(verb.refusal(SimpleNamespace(**known), actor))
+    name, values = facts[0]
+    *answers, (_, last) = [(test, _refusal(verb, actor, facts[1:], **known, **{name: value})) for value, test in values]
+    if all(answer == last for _, answer in answers):
+        return last
+    return Case(*(When(test, then=answer) for test, answer in answers), default=last)
+
+
+def _steps(items: Iterable[Item]) -> Iterator[list[Item]]:
+    step, size = list[Item](), 0
+    for item in items:
+        step.append(item)
+        size += len(item.payload or "")
+        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
+            yield step
+            step, size = [], 0
+    yield step
+
+
+def _freeze_items(action: Action, verb: Verb, actor: Actor, items: Sequence[Item]) -> None:
+    rows, frozen = {row.id: row for row in read_records(item.record_id for item in items)}, []
+    for item in items:
+        if not (row := rows.get(item.record_id)):
+            raise Problem(MISSING)
+        skip = item.skip or verb.refusal(row, actor) or (STALE if item.version not in (None, row.version) else "")
+        if not skip and verb is CORRECT and item.payload is None:
+            skip = "Nothing was changed."
+        if item.payload and UNSTORABLE.search(item.payload):
+            item, skip = item._replace(payload=None), skip or "The payload holds a character that cannot be stored."
+        frozen.append((row.id, row.version, storable(skip), storable(item.note), item.payload))
+    columns = sets.transpose(("record_id", "version", "skip", "note", "payload"), frozen)
+    # A record that is named twice is taken as it was named first.
+    sets.insert(ActionItem, len(frozen), {**columns, "action_id": action.pk}, "ON CONFLICT DO NOTHING")

@@ -1,0 +1,137 @@
+"""An action goes in short steps. Each commits its records and its own progress together, so a crash repeats none."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from itertools import accumulate
+
+from django.db import transaction
+from django.utils import timezone
+from msgspec import Struct
+
+from ledger.models import Action, ActionItem, State, sets
+from ledger.models.walk import STEP_BYTES
+from ledger.roles import Actor
+from ledger.text import storable
+from ledger.transitions.verbs import CORRECT, REPLAY, SITUATIONS, VERBS, act
+from ledger.triage.actions import watching
+from ledger.triage.actions.freezing import count_skips, give_way
+
+STEP, REVISING_STEP = 4000, 500
+LOOK_AGAIN = timedelta(seconds=0.2)
+LOOK_LATER = timedelta(seconds=1)  # When it waits for something outside BatchOps.
+
+
+class Due(Struct, array_like=True, gc=False):
+    record_id: int
+    version: int | None
+
+
+def due() -> list[int]:
+    return list(Action.objects.filter(due_at__lte=timezone.now()).values_list("id", flat=True))
+
+
+def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
+    """Takes steps until the action ends or has to wait."""
+    while keep_going():
+        with transaction.atomic():
+            sets.guard_transaction()
+            action = Action.objects.select_for_update().filter(pk=pk, status=Action.Status.RUNNING).first()
+            if not action:
+                return
+            step(action)
+            action.save()
+        if not action.due_at or action.due_at > timezone.now():
+            return
+        give_way()
+
+
+def step(action: Action) -> None:
+    """In a transaction, with the action locked. The caller saves it."""
+    before, now = (action.left, action.succeeded, action.failed), timezone.now()
+    action.waits_for = action.note = ""
+    if action.imported_id:
+        in_flight = _discard_landed(action)
+        in_flight += _apply(action, _next(action, STEP))
+        finished, resting = not action.left, in_flight == action.left
+        if resting:
+            action.waits_for, action.note = Action.DELIVERY, "Waiting for the calls in flight."
+    elif action.careful:
+        watched = watching.judge(action)
+        if action.left and (why := watching.reason_to_halt(action)):
+            action.status, action.note, action.due_at, action.waits_for = Action.Status.HALTED, why, None, ""
+            return
+        items = _next(action, room := watching.room(action, watched, now))
+        _apply(action, items)
+        watching.watch(action, [item.record_id for item in items], now)
+        finished, resting = not (action.left or watched or items), len(items) == room or not items
+    else:
+        _apply(action, _next(action, STEP))
+        finished, resting = not action.left, False
+    if before != (action.left, action.succeeded, action.failed):
+        action.moved_at = now
+    if finished:
+        end(action, Action.Status.DONE)
+    elif resting:
+        outside = action.waits_for in (Action.DESTINATION, Action.CONSUMER) and action.moved_at != now
+        action.due_at = timezone.now() + (LOOK_LATER if outside else LOOK_AGAIN)
+
+
+def end(action: Action, status: str, note: str = "") -> None:
+    action.status, action.note, action.waits_for = status, note, ""
+    action.due_at, action.ended_at = None, timezone.now()
+
+
+def _next(action: Action, most: int) -> list[Due]:
+    revises = VERBS[action.verb] in (CORRECT, REPLAY)
+    items = sets.select(
+        Due,
+        "FROM ledger_actionitem WHERE action_id = %s AND record_id > %s AND skip = '' ORDER BY record_id LIMIT %s",
+        [action.pk, action.through, min(most, REVISING_STEP if revises else STEP)],
+    )
+    if revises:  # Only these read payloads.
+        chosen = action.items.filter(record__among=[item.record_id for item in items]).order_by("record_id")
+        sizes = accumulate(chosen.values_list("record__size", flat=True))
+        items = items[: max(1, sum(total <= STEP_BYTES for total in sizes))]
+    return items
+
+
+def _apply(action: Action, items: Sequence[Due]) -> int:
+    """Returns how many must be come back to."""
+    if not items:
+        return 0
+    verb, versions = VERBS[action.verb], {item.record_id: item.version for item in items}
+    carrying = action.items.filter(record__among=versions, payload__isnull=False)
+    payloads = {pk: str(text) for pk, text in carrying.values_list("record_id", "payload")} if verb is CORRECT else {}
+    skipped = act(
+        verb,
+        versions,
+        Actor(action.actor, action.role, action.user_id),
+        action.reason,
+        owner=Actor(**action.owner) if action.owner else None,
+        payloads=payloads,
+        action_id=action.pk,
+    )
+    if payloads:
+        carrying.update(payload=None)
+    action.done += len(versions) - len(skipped)
+    action.through = max(action.through, *versions)
+    in_flight = [pk for pk, why in skipped.items() if action.imported_id and why == SITUATIONS[State.SENDING]]
+    watching.set_fate(action, in_flight, ActionItem.WATCHED)
+    for pk in in_flight:
+        del skipped[pk]
+    _skip(action, skipped)
+    return len(in_flight)
+
+
+def _skip(action: Action, reasons: Mapping[int, str]) -> None:
+    texts = [storable(why) for why in reasons.values()]
+    sets.update(ActionItem, {"action_id": [action.pk] * len(texts), "record_id": list(reasons)}, {"skip": texts})
+    count_skips(action, Counter(texts))
+
+
+def _discard_landed(action: Action) -> int:
+    """Comes back to a cancelled import's records that were in flight. Returns how many still are."""
+    watched = list(action.items.filter(fate=ActionItem.WATCHED).values_list("record_id", flat=True))
+    watching.set_fate(action, watched, "")
+    return _apply(action, [Due(pk, None) for pk in watched])

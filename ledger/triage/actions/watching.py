@@ -1,0 +1,139 @@
+"""A careful action tries a few records first, then keeps an eye on all that it sends."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+from msgspec import Struct
+
+from ledger.models import Action, ActionItem, Consumer, Destination, Record, State, Turn, sets
+from ledger.text import plural
+from ledger.transitions.verbs import CORRECT, VERBS
+
+TRIAL = 20
+LARGE = 100  # Above this many, careful is the default.
+DEFAULT_RATE = 200
+# After the trial each failure is a strike, and twenty successes take one back.
+STRIKES, FORGIVEN = 5, 1 / 20
+# No more than this many seconds' worth of records are out with their fate unknown.
+AHEAD, AHEAD_OF_CONSUMER, MOST_WATCHED = 2, 10, 4000
+
+
+class Watched(Struct, array_like=True, gc=False):
+    id: int
+    destination_id: int
+    state: str
+    consumer: str
+    due_at: datetime | None
+    turn: str
+    group_key: str
+
+
+def may_be_careful(action: Action) -> bool:
+    return VERBS[action.verb].sends and action.left > TRIAL
+
+
+def careful_by_default(action: Action) -> bool:
+    return may_be_careful(action) and (action.left > LARGE or action.verb == CORRECT.name)
+
+
+def judge(action: Action) -> list[Watched]:
+    """Notes the fate of each watched record that has one. Returns the rest, and says what they wait for."""
+    if not action.careful:
+        return []
+    chosen = "SELECT record_id FROM ledger_actionitem WHERE action_id = %s AND fate = 'watched'"
+    rows = sets.select(Watched, f"FROM ledger_record WHERE id IN ({chosen})", [action.pk])
+    stuck, fates = _stuck_groups(rows), defaultdict[str, list[Watched]](list)
+    for row in rows:
+        fates["" if row.turn == Turn.WAITING and (row.destination_id, row.group_key) in stuck else _fate(row)].append(
+            row
+        )
+    watched = fates.pop(ActionItem.WATCHED, [])
+    for fate, judged in fates.items():
+        set_fate(action, [row.id for row in judged], fate)
+    succeeded, failed = len(fates[ActionItem.SUCCEEDED]), len(fates[ActionItem.FAILED])
+    action.succeeded += succeeded
+    action.failed += failed
+    action.unchecked += sum(not row.consumer for row in fates[ActionItem.SUCCEEDED])
+    action.strikes = max(0, action.strikes + failed - (0 if action.trial else succeeded * FORGIVEN))
+    if not action.strikes:
+        action.trial = max(0, action.trial - succeeded)
+    action.waits_for, action.note = _waiting_for(watched)
+    return watched
+
+
+def reason_to_halt(action: Action) -> str:
+    if action.trial and action.strikes:
+        return f"Records failed again in the trial of {TRIAL}, so the rest were not sent."
+    return "Failures came back, so the rest were not sent." if action.strikes >= STRIKES else ""
+
+
+def room(action: Action, watched: Sequence[Watched], now: datetime) -> int:
+    """How many more records may go now."""
+    if action.trial:
+        return max(0, action.trial - len(watched))
+    rate = action.rate or DEFAULT_RATE
+    troubled = sum(row.state in State.OPEN for row in watched)
+    # Records that are being retried have not failed, but while there are many it would be rash to add to them.
+    if action.waits_for == Action.DESTINATION or troubled >= max(TRIAL, rate // 4):
+        return 0
+    ahead = rate * (AHEAD_OF_CONSUMER if any(row.consumer for row in watched) else AHEAD)
+    allowed = int((now - _unused_since(action, now)).total_seconds() * rate)
+    return max(0, min(allowed, min(max(ahead, TRIAL), MOST_WATCHED) - len(watched)))
+
+
+def watch(action: Action, ids: Sequence[int], now: datetime) -> None:
+    """Of the records just acted on, keeps an eye on those that are to be sent: a restored one may not be."""
+    if not ids:
+        return
+    sent = action.items.filter(record__among=ids, skip="", record__state__in=State.UNDER_WAY)
+    set_fate(action, list(sent.values_list("record_id", flat=True)), ActionItem.WATCHED)
+    used = timedelta(seconds=0 if action.trial else len(ids) / (action.rate or DEFAULT_RATE))
+    action.rate_used_until = (now if action.trial else _unused_since(action, now)) + used
+
+
+def set_fate(action: Action, ids: Sequence[int], fate: str) -> None:
+    if ids:
+        action.items.filter(record__among=ids).update(fate=fate)
+
+
+def _fate(row: Watched) -> str:
+    if row.state == State.SUCCEEDED:
+        if row.consumer == Consumer.AWAITED:
+            return ActionItem.WATCHED
+        return ActionItem.SUCCEEDED if row.consumer in ("", Consumer.COMPLETED) else ActionItem.FAILED
+    if row.state in State.UNDER_WAY or row.due_at:  # Throttled, or being resent safely.
+        return ActionItem.WATCHED
+    return "" if row.state == State.DISCARDED else ActionItem.FAILED
+
+
+def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
+    """Groups whose head needs a person. Records behind one prove nothing, and cannot go wrong in bulk."""
+    behind = [row for row in rows if row.turn == Turn.WAITING]
+    if not behind:
+        return set()
+    heads = Record.objects.filter(
+        turn=Turn.HEAD,
+        destination__in={row.destination_id for row in behind},
+        group_key__among={row.group_key for row in behind},
+    )
+    found = heads.values_list("destination_id", "group_key", "is_open", "due_at")
+    return {(destination, group) for destination, group, is_open, due_at in found if is_open and not due_at}
+
+
+def _waiting_for(watched: Sequence[Watched]) -> tuple[str, str]:
+    unsent = [row for row in watched if row.state != State.SUCCEEDED]
+    if not unsent:
+        note = f"Waiting for the consumer's receipts for {plural(len(watched), 'record')}."
+        return (Action.CONSUMER, note) if watched else ("", "")
+    stopped = Q(paused_at__isnull=False) | Q(held_at__isnull=False)
+    if destination := Destination.objects.filter(stopped, pk__in={row.destination_id for row in unsent}).first():
+        return Action.DESTINATION, f"Waiting for {destination}, which is {destination.condition}."
+    retried = sum(row.state in State.OPEN for row in unsent)
+    return Action.DELIVERY, f"Waiting for the next attempt of {plural(retried, 'record')}." if retried else ""
+
+
+def _unused_since(action: Action, now: datetime) -> datetime:
+    earliest = now - timedelta(seconds=1)
+    return max(action.rate_used_until or earliest, earliest)

@@ -1,0 +1,245 @@
+"""Which records someone means. Pages, the API, exports and commands all ask through this form."""
+
+import json
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django import forms
+from django.contrib.auth import get_user_model
+from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.models import Attempt, Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
+from ledger.roles import Actor
+from ledger.text import storable
+from ledger.triage import ageing
+
+MOST_COUNTED = 1000
+OPEN, ALL = "open", "all"
+UNPROCESSED = {"consumer_failed": Consumer.FAILED, "no_receipt": Consumer.SILENT}
+STATES = {
+    OPEN: "Open failures",
+    **{state: state.capitalize() for state in State.OPEN},
+    **{name: name.replace("_", " ").capitalize() for name in UNPROCESSED},
+    **{state: state.capitalize() for state in State.ALL if state not in State.OPEN},
+    ALL: "All records",
+}
+AGES = {bucket.key: bucket for bucket in ageing.BUCKETS}
+NOBODY = "none"
+
+
+class Total(NamedTuple):
+    number: int
+    exact: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'' if self.exact else '+'}"
+
+
+def _choice(choices: Mapping[str, str], **options: Any) -> forms.ChoiceField:
+    errors = {"invalid_choice": f"Choose from: {', '.join(filter(None, choices))}."}
+    return forms.ChoiceField(choices=list(choices.items()), error_messages=errors, required=False, **options)
+
+
+def _id() -> forms.IntegerField:
+    return forms.IntegerField(min_value=1, max_value=2**63 - 1, required=False)
+
+
+class Filters(forms.Form):
+    """Use `parse`. `since` and `until` go by the first failure for open failures, and else by when a record came in."""
+
+    destination = forms.CharField(required=False)
+    state = _choice(STATES)
+    cause = _id()
+    code = forms.CharField(required=False, max_length=100)
+    age = _choice({"": "Any age"} | {key: bucket.label for key, bucket in AGES.items()})
+    overdue = _choice({"": "", "1": "Overdue"})
+    owner = forms.CharField(required=False)  # A user's name, "me" or "none".
+    batch = _id()
+    since = forms.DateTimeField(required=False)
+    until = forms.DateTimeField(required=False)
+    q = forms.CharField(required=False, max_length=200)  # Text in open failures' errors and payloads.
+
+    def __init__(self, data: Mapping[str, Any], actor: Actor) -> None:
+        super().__init__(data)
+        self.fields["import"] = _id()
+        self.actor, self.now = actor, timezone.now()
+
+    @classmethod
+    def parse(
+        cls, data: Mapping[str, Any], actor: Actor, *, state: str = OPEN, ignore: Collection[str] = ()
+    ) -> "Filters":
+        """Raises Problem for a bad or unknown filter. `state` applies if `data` has none; `ignore` is not filters."""
+        given = {name: value for name, value in data.items() if name not in ignore}
+        form = cls({**given, "state": given.get("state") or state}, actor)
+        for name in given:
+            if name not in form.fields:
+                raise Problem(f"There is no filter '{storable(name, 40)}'. Choose from: {', '.join(form.fields)}.")
+            if hasattr(data, "getlist") and len(set(data.getlist(name))) > 1:
+                raise Problem(f"The filter '{name}' is given more than once.")
+        for name, errors in form.errors.items():
+            raise Problem(f"The filter '{name}' is not valid. {errors[0]}")
+        return form
+
+    def clean_destination(self) -> Destination | None:
+        name = self.cleaned_data["destination"]
+        return Destination.named(name) if name else None
+
+    def clean_cause(self) -> Cause | None:
+        return self._find("cause", Cause.objects.select_related("destination"))  # type: ignore[no-any-return]
+
+    def clean_import(self) -> Import | None:
+        return self._find("import", Import.objects.all())  # type: ignore[no-any-return]
+
+    def clean_batch(self) -> Batch | None:
+        return self._find("batch", Batch.objects.all())  # type: ignore[no-any-return]
+
+    def clean_owner(self) -> Any:
+        name, users = self.cleaned_data["owner"], get_user_model()
+        if name in ("", NOBODY):
+            return name
+        name = self.actor.name if name == "me" else name
+        if user := users._default_manager.filter(**{users.USERNAME_FIELD: name}).first():
+            return user
+        raise forms.ValidationError(f"There is no user called '{storable(name, 80)}'.")
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        for name, time in (("since", since), ("until", until)):
+            if time and not 1970 <= time.year <= 9000:
+                self.add_error(name, "The year is out of range.")
+        if since and until and since >= until:
+            self.add_error("until", "It must be later than 'since'.")
+        for name in ("cause", "age", "overdue", "q"):
+            if self.cleaned_data.get(name) and self.cleaned_data.get("state") == ALL:
+                self.cleaned_data["state"] = OPEN
+        if self.cleaned_data.get("q") and "state" in self.cleaned_data and not self.only_open:
+            self.add_error("q", "Text is searched in open failures only.")
+
+    def _find(self, name: str, among: QuerySet[Any]) -> Any:
+        pk = self.cleaned_data[name]
+        if pk and not (found := among.filter(pk=pk).first()):
+            raise forms.ValidationError(f"There is no {name} {pk}.")
+        return found if pk else None
+
+    @cached_property
+    def chosen(self) -> dict[str, Any]:
+        """The filters that are set, with rows in place of names and IDs. It always has `state`."""
+        return {name: value for name, value in self.cleaned_data.items() if value}
+
+    @property
+    def only_open(self) -> bool:
+        return self.cleaned_data["state"] in (OPEN, *State.OPEN, *UNPROCESSED)
+
+    @property
+    def order(self) -> tuple[str, ...]:
+        """One that an index gives: open failures oldest first, and other records newest first."""
+        if self.only_open:
+            return ("first_failed_at", "id")
+        return ("-id",) if self.chosen["state"] == State.DISCARDED else ("-imported_id", "-id")
+
+    def records(self) -> QuerySet[Record]:
+        chosen, state = self.chosen, self.chosen["state"]
+        time = "first_failed_at" if self.only_open else "created_at"
+        columns = {"destination": "destination", "cause": "cause", "code": "error_code", "import": "imported"}
+        columns |= {"since": f"{time}__gte", "until": f"{time}__lt"}
+        where = Q(**{column: chosen[name] for name, column in columns.items() if name in chosen})
+        if state in UNPROCESSED:
+            where &= Q(state=State.SUCCEEDED, consumer=UNPROCESSED[state])
+        elif state in State.ALL:
+            where &= Q(state=state)
+        if self.only_open:
+            where &= Q(is_open=True)
+        elif state != State.DISCARDED and "import" not in chosen and "batch" not in chosen:
+            where &= Q(imported__among=self._imports())
+        if "age" in chosen:
+            where &= AGES[chosen["age"]].condition(self.now)
+        if "overdue" in chosen:
+            destinations = [chosen["destination"]] if "destination" in chosen else Destination.objects.all()
+            where &= ageing.overdue(destinations, self.now)
+        if "owner" in chosen:
+            where &= Q(owner=None if chosen["owner"] == NOBODY else chosen["owner"])
+        if "batch" in chosen:
+            where &= Q(id__among=list(Attempt.objects.filter(batch=chosen["batch"]).values_list("record", flat=True)))
+        if "q" in chosen:
+            where &= self._mentions(chosen["q"])
+        return Record.objects.filter(where).order_by(*self.order)
+
+    def total(self) -> Total:
+        """Exact where the tallies know it, and else counted up to MOST_COUNTED."""
+        if (known := self._tallied()) is not None:
+            return Total(known)
+        count = self.records().order_by().values("id")[: MOST_COUNTED + 1].count()
+        return Total(min(count, MOST_COUNTED), count <= MOST_COUNTED)
+
+    def describe(self) -> str:
+        """In words that anyone may read: searched text is left out, as it may be a payload's."""
+        state = self.chosen["state"]
+        words = [STATES[state].lower() + ("" if state in (OPEN, ALL) else " records")]
+        words += [label for name, label in self.labels().items() if name != "q"]
+        return ", ".join(words + ["matching a search"] * ("q" in self.chosen))
+
+    def labels(self) -> dict[str, str]:
+        """Each filter but `state`, in a few words."""
+        return {name: _label(name, value) for name, value in self.chosen.items() if name != "state"}
+
+    def _imports(self) -> list[int]:
+        """No index has every record by destination or state, but the tallies know which imports hold any."""
+        state = self.chosen["state"]
+        tallies = Tally.objects.filter(kind=Tally.IMPORT, label__in=State.ALL if state == ALL else [state])
+        if "destination" in self.chosen:
+            tallies = tallies.filter(destination=self.chosen["destination"])
+        return [pk for pk, _ in tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0)]
+
+    def _mentions(self, text: str) -> Q:
+        found = Q(error_message__icontains=text) | Q(error_code__icontains=text)
+        if not self.actor.may("support"):
+            return found
+        # JSON may hold the text with its quotes or accents escaped.
+        spellings = {text, *(json.dumps(text, ensure_ascii=plain)[1:-1] for plain in (True, False))}
+        holds = Q(*(Q(payload__icontains=spelling) for spelling in sorted(spellings)), _connector=Q.OR)
+        return found | Exists(Revision.objects.filter(holds, record=OuterRef("id"), number=OuterRef("revision")))
+
+    def _tallied(self) -> int | None:
+        chosen, state = self.chosen, self.chosen["state"]
+        where = {"destination": chosen["destination"]} if "destination" in chosen else {}
+        others = chosen.keys() - {"destination", "state"}
+        if state in UNPROCESSED:
+            return None if others else Tally.totals(Tally.CONSUMER, **where)[UNPROCESSED[state]]
+        if self.only_open and others <= {"cause"}:
+            counts = Tally.totals(Tally.CAUSE, **where, **({"subject": chosen["cause"].pk} if others else {}))
+            return counts.total() if state == OPEN else counts[state]
+        if not others <= {"import"}:
+            return None
+        if others:
+            counts = Tally.totals(Tally.IMPORT, subject=chosen["import"].pk, **where)
+        else:
+            counts = Tally.totals(Tally.STATE, **where)
+        if state == OPEN:  # An import's tallies do not tell which of its succeeded records a consumer failed.
+            unprocessed = self.records().filter(state=State.SUCCEEDED).order_by().count()
+            return sum(counts[each] for each in State.OPEN) + unprocessed
+        return sum(counts[each] for each in State.ALL) if state == ALL else counts[state]
+
+
+def _label(name: str, value: Any) -> str:
+    if isinstance(value, datetime):
+        return f"{name} {timezone.localtime(value):%Y-%m-%d %H:%M %Z}"
+    match name:
+        case "cause":
+            return f"cause {value.code or value.pk} at {value.destination}"
+        case "import":
+            return f"import {value.name}"
+        case "batch":
+            return f"batch {value.pk}"
+        case "age":
+            return f"aged {AGES[value].label.lower()}"
+        case "overdue":
+            return name
+        case "owner":
+            return "unassigned" if value == NOBODY else f"owner {value.get_username()}"
+        case "q":
+            return f"text “{value}”"
+    return f"{name} {value}"
