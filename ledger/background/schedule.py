@@ -8,6 +8,7 @@ from django.utils import timezone
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.finding import find_unknowns
 from ledger.delivery.loop import deliver
+from ledger.intake import uploads
 from ledger.models import Tally
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
@@ -37,6 +38,7 @@ class Chore:
 
 WORK = {
     "deliver": Work(due_destinations, deliver),
+    "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),
 }
 
@@ -46,5 +48,6 @@ CHORES = {
     "previews": Chore(30, actions.forget_previews, in_drain=False),
     "find": Chore(10, find_unknowns),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
+    "uploads": Chore(10, uploads.tidy),
     "verify": Chore(60, check_recent, in_drain=False),
 }

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -12,17 +12,19 @@ from django.utils import timezone
 
 from ledger import payloads
 from ledger.intake import files, take
-from ledger.intake.rows import id_field_of
+from ledger.intake.rows import Row, id_field_of
 from ledger.models import Activity, Destination, Import, State, Tally
 from ledger.roles import Actor
 from ledger.text import plural, storable
 
 
-def read(destination: Destination, path: Path, name: str, id_field: str = "", encoding: str = "") -> files.Reading:
+def read(
+    destination: Destination, file: Path | files.Source, name: str, id_field: str = "", encoding: str = ""
+) -> files.Reading:
     policy = destination.policy
     schema = payloads.parse(policy.schema) if policy.schema else None
     schema = schema if isinstance(schema, dict) else None
-    return files.read(path, name, encoding=encoding, schema=schema, id_field=id_field or policy.id_field)
+    return files.read(file, name, encoding=encoding, schema=schema, id_field=id_field or policy.id_field)
 
 
 def check(destination: Destination, reading: files.Reading, id_field: str = "") -> int:
@@ -35,20 +37,28 @@ def check(destination: Destination, reading: files.Reading, id_field: str = "") 
 
 def fingerprint(path: Path, *options: str) -> str:
     with path.open("rb") as stream:
-        return " ".join((hashlib.file_digest(stream, "sha256").hexdigest(), *options)).strip()
+        return mark_of(hashlib.file_digest(stream, "sha256").hexdigest(), *options)
+
+
+def mark_of(digest: str, *options: str) -> str:
+    return " ".join((digest, *options)).strip()
 
 
 @transaction.atomic
 def begin(
-    destination: Destination, name: str, rows: int, mark: str, actor: Actor, now: datetime | None = None
+    destination: Destination, name: str, rows: int | None, mark: str, actor: Actor, now: datetime | None = None
 ) -> Import:
-    """The same file again takes up an import that was cut short."""
-    key = {"destination": destination, "status": Import.Status.LOADING, "fingerprint": storable(mark), "rows": rows}
+    """The same file again takes up an import that was cut short. `rows` is None if it is not checked yet."""
+    key = {"destination": destination, "status": Import.Status.LOADING, "fingerprint": storable(mark)}
     imported = Import.objects.filter(**key).first()
     if not imported:
         now, name = now or timezone.now(), storable(name, 200)
-        imported = Import.objects.create(**key, origin="file", name=name, actor=actor.name, created_at=now)
-        Activity.log(actor, "imported", f"Imported {name}: {plural(rows, 'row')}", destination=destination, at=now)
+        imported = Import.objects.create(**key, origin="file", name=name, rows=rows, actor=actor.name, created_at=now)
+        summary = f"Imported {name}" if rows is None else f"Imported {name}: {plural(rows, 'row')}"
+        Activity.log(actor, "imported", summary, destination=destination, at=now)
+    elif imported.rows is None:
+        imported.rows = rows
+        imported.save(update_fields=["rows"])
     imported.destination = destination
     return imported
 
@@ -71,7 +81,7 @@ def load(
     for step in take.steps(islice(reading.rows(), done, None)):
         examined = examiner.examine(step)
         with transaction.atomic():
-            if not loading.select_for_update().first() or counts(imported)["read"] != done:
+            if not loading.update(advanced_at=timezone.now()) or counts(imported)["read"] != done:
                 return
             take.commit(imported, examined, now)
         done += len(step)
@@ -84,10 +94,10 @@ def load(
         loading.update(status=Import.Status.REFUSED, note="The file changed while it was being read. Submit it again.")
 
 
-def rehearse(destination: Destination, reading: files.Reading, id_field: str = "") -> Iterator[take.Examined]:
+def rehearse(destination: Destination, rows: Iterable[Row], id_field: str = "") -> Iterator[take.Examined]:
     """What would become of each row. Nothing is written."""
     examiner, hashes = take.Examiner(destination, id_field), dict[str, int]()
-    for step in take.steps(reading.rows()):
+    for step in take.steps(rows):
         examined = examiner.examine(step)
         take.compare(destination.pk, examined)
         for item in examined:

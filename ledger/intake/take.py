@@ -17,6 +17,7 @@ from ledger.text import UNSTORABLE, storable
 from ledger.transitions.admitting import Candidate, admit
 from ledger.transitions.causes import digest
 from ledger.transitions.checks import Checks
+from ledger.transitions.rejections import open_deltas
 
 NEW, DUPLICATE, REJECTED = "new", "duplicate", "rejected"
 LONGEST_EVENT_ID = 256
@@ -155,7 +156,7 @@ def commit(
             (*about, "read"): len(examined),
             (*about, DUPLICATE): sum(item.taken.result == DUPLICATE for item in examined),
             (*about, REJECTED): len(rejected),
-            (Tally.REJECTION, 0, imported.destination_id, "open"): len(rejected),
+            **open_deltas(imported.pk, imported.destination_id, len(rejected)),
         }
     )
     return [item.taken for item in examined]

@@ -121,6 +121,7 @@ class Migration(migrations.Migration):
                 ("note", models.TextField(default="")),
                 ("actor", models.TextField(default="")),
                 ("created_at", models.DateTimeField()),
+                ("advanced_at", models.DateTimeField(null=True)),
                 (
                     "destination",
                     models.ForeignKey(
@@ -484,6 +485,8 @@ class Migration(migrations.Migration):
                 ("payload", models.TextField()),
                 ("created_at", models.DateTimeField()),
                 ("resolution", models.TextField(default="")),
+                ("resolved_by", models.TextField(default="")),
+                ("resolved_at", models.DateTimeField(null=True)),
                 (
                     "destination",
                     models.ForeignKey(
@@ -586,6 +589,60 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Upload",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField()),
+                ("size", models.BigIntegerField()),
+                ("digest", models.TextField(default="")),
+                ("actor", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("id_field", models.TextField(default="")),
+                ("encoding", models.TextField(default="")),
+                ("holder", models.TextField(default="")),
+                ("lease_until", models.DateTimeField(null=True)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.destination",
+                    ),
+                ),
+                (
+                    "imported",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="uploads",
+                        to="ledger.import",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Chunk",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("number", models.IntegerField()),
+                ("data", models.BinaryField()),
+                (
+                    "upload",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="chunks",
+                        to="ledger.upload",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Vacancy",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -642,6 +699,10 @@ class Migration(migrations.Migration):
                 ),
                 name="batch_balances",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="import",
+            index=models.Index(condition=models.Q(("day__isnull", True)), fields=["id"], name="import_file"),
         ),
         migrations.AddConstraint(
             model_name="import",
@@ -806,6 +867,10 @@ class Migration(migrations.Migration):
             constraint=models.UniqueConstraint(
                 fields=("kind", "subject", "destination", "label", "folded"), name="tally_key"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="chunk",
+            constraint=models.UniqueConstraint(fields=("upload", "number"), name="chunk_place"),
         ),
         migrations.AddIndex(
             model_name="vacancy",

@@ -20,3 +20,5 @@ from ledger.models.record import Turn as Turn
 from ledger.models.record import Vacancy as Vacancy
 from ledger.models.tally import Tally as Tally
 from ledger.models.token import Token as Token
+from ledger.models.uploads import Chunk as Chunk
+from ledger.models.uploads import Upload as Upload

@@ -27,13 +27,16 @@ class Import(models.Model):
     note = models.TextField(default="")
     actor = models.TextField(default="")
     created_at = models.DateTimeField()
+    advanced_at = models.DateTimeField(null=True)  # When a file's latest step was committed.
 
     class Meta:
+        indexes = [models.Index(name="import_file", fields=["id"], condition=Q(day__isnull=True))]
         constraints = [models.UniqueConstraint(name="import_stream", fields=["destination", "origin", "name", "day"])]
 
 
 class Rejection(models.Model):
     CONFLICT = "Conflict"
+    DISMISSED, USED = "dismissed", "used"
 
     destination = models.ForeignKey(Destination, related_name="rejections", **LOOSE)
     imported = models.ForeignKey(Import, related_name="rejections", **LOOSE)
@@ -45,7 +48,9 @@ class Rejection(models.Model):
     attributes = models.TextField(default="")
     payload = models.TextField()
     created_at = models.DateTimeField()
-    resolution = models.TextField(default="")  # dismissed or used; empty while it needs a person
+    resolution = models.TextField(default="")  # Empty while it needs a person.
+    resolved_by = models.TextField(default="")
+    resolved_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [

@@ -25,6 +25,7 @@ class Tally(models.Model):
     STATE = "state"  # 0; states.
     CONSUMER = "consumer"  # 0; consumer statuses.
     REJECTION = "rejection"  # 0; "open".
+    IMPORT_REJECTION = "import_rejection"  # The import; "open".
     IMPORT = "import"  # The import; states, "read", "duplicate" and "rejected".
     CAUSE = "cause"  # The cause; the states of its open failures.
     OUTCOME = "outcome"  # The hour; the outcomes of the attempts settled in it.

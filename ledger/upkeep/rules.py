@@ -97,6 +97,8 @@ def tallies(vendor: str) -> str:
     UNION ALL SELECT 'import', imported_id, destination_id, 'rejected', COUNT(*) FROM ledger_rejection GROUP BY 2, 3
     UNION ALL SELECT 'rejection', 0, destination_id, 'open', COUNT(*) FROM ledger_rejection
         WHERE resolution = '' GROUP BY 3
+    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'open', COUNT(*) FROM ledger_rejection
+        WHERE resolution = '' GROUP BY 2, 3
     UNION ALL SELECT kind, subject, destination_id, 'read', count FROM ledger_tally
         WHERE kind = 'import' AND label <> 'read'
     UNION ALL SELECT kind, subject, destination_id, label, count FROM ledger_tally

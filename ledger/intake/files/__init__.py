@@ -13,11 +13,11 @@ from ledger.intake.files.delimited import Delimited
 from ledger.intake.files.objects import Array, Lines
 from ledger.intake.files.reading import Reading
 from ledger.intake.files.table import Table
-from ledger.intake.files.text import ADVICE, Text
+from ledger.intake.files.text import ADVICE, Source, Text
 from ledger.intake.files.workbook import Workbook
 from ledger.intake.rows import Row
 
-__all__ = ["Reading", "Table", "read", "rows_from_array", "rows_from_ndjson"]
+__all__ = ["Reading", "Source", "Table", "read", "rows_from_array", "rows_from_ndjson"]
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook, or one with a password. Save it as XLSX without a password, or as CSV",
@@ -28,28 +28,25 @@ _OTHER_FORMATS = {
 
 
 def read(
-    path: Path, name: str, *, encoding: str = "", schema: dict[str, Any] | None = None, id_field: str = ""
+    file: Path | Source, name: str, *, encoding: str = "", schema: dict[str, Any] | None = None, id_field: str = ""
 ) -> Reading:
     """Works out a file's layout from its content. `name`, as the user knows the file, only settles doubt.
 
     Call `count()` before keeping any row: that is what checks the file to its end.
     """
     try:
-        if path.exists() and not path.is_file():
-            raise Problem(f"{name} is not a regular file.")
-        if path.stat().st_size > limits.FILE_BYTES:
-            raise Problem(f"{name} is larger than the limit of {limits.in_mib(limits.FILE_BYTES)}. Split it.")
-        with path.open("rb") as stream:
+        source = _source(file, name) if isinstance(file, Path) else file
+        with source() as stream:
             magic = stream.read(8)
     except OSError as error:
         raise Problem(f"{name} cannot be read: {error.strerror}.") from None
     if magic.startswith(b"PK\x03\x04"):
-        return Workbook(path, schema, id_field)
+        return Workbook(source, schema, id_field)
     for start, verdict in _OTHER_FORMATS.items():
         if magic.startswith(start):
             raise Problem(f"{name} is {verdict}.")
 
-    text = Text.of(lambda: path.open("rb"), encoding)
+    text = Text.of(source, encoding)
     head = text.head()
     first = head.lstrip().partition("\n")[0].rstrip()
     suffix = Path(name).suffix.lower()
@@ -76,6 +73,14 @@ def rows_from_array(body: bytes) -> Iterator[Row]:
 def rows_from_ndjson(body: bytes) -> Iterator[Row]:
     """A request's JSON Lines, numbered by line. A body that is not UTF-8 raises Problem here."""
     return _checked(Lines(_request(body)))
+
+
+def _source(path: Path, name: str) -> Source:
+    if path.exists() and not path.is_file():
+        raise Problem(f"{name} is not a regular file.")
+    if path.stat().st_size > limits.FILE_BYTES:
+        raise Problem(f"{name} is larger than the limit of {limits.in_mib(limits.FILE_BYTES)}. Split it.")
+    return lambda: path.open("rb")
 
 
 def _request(body: bytes) -> Text:

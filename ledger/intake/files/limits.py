@@ -3,6 +3,7 @@
 MIB = 1024 * 1024
 
 FILE_BYTES = 4096 * MIB
+UPLOAD_BYTES = 1024 * MIB
 ROW_BYTES = 16 * MIB  # Above every provider's own limit, so that theirs is the one people meet.
 NESTING = 100
 COLUMNS = 2_000

@@ -32,7 +32,7 @@ class Objects(Reading):
         return sum(1 for _ in self._texts())
 
     def rows(self) -> Iterator[Row]:
-        return (_row(line, payload) for line, payload in self._texts())
+        return (row_of(line, payload) for line, payload in self._texts())
 
     def _texts(self) -> Iterator[tuple[int, str]]:
         raise NotImplementedError
@@ -131,7 +131,7 @@ class _Scanner:
         return Problem(f"The JSON array is broken on line {line:,}: {cause}.")
 
 
-def _row(line: int, payload: str) -> Row:
+def row_of(line: int, payload: str) -> Row:
     if too_long(payload):
         return oversized(line, payload)
     try:

@@ -19,6 +19,8 @@ GARBLED = 0.2  # charset-normalizer's own threshold, applied only where any byte
 ADVICE = "Save it as UTF-8, or name its encoding (--encoding)."
 BLOCK = 1 << 16
 
+Source = Callable[[], BinaryIO]  # Opens the same bytes afresh each time.
+
 _CUT_SHORT = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
 _MIXED = re.compile("Ã[¡-¼]|â€[™œ“”]")  # UTF-8's accents and punctuation, as Windows-1252 shows them.
 
@@ -30,13 +32,13 @@ codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))
 class Text:
     """Bytes that can be read as text any number of times."""
 
-    source: Callable[[], BinaryIO]
+    source: Source
     codec: str
     label: str
     advice: str = ADVICE
 
     @classmethod
-    def of(cls, source: Callable[[], BinaryIO], encoding: str = "") -> Self:
+    def of(cls, source: Source, encoding: str = "") -> Self:
         codec = encoding or _detect(source)
         try:
             io.TextIOWrapper(io.BytesIO(), codec)
@@ -73,7 +75,7 @@ class Text:
         return line
 
 
-def _detect(source: Callable[[], BinaryIO]) -> str:
+def _detect(source: Source) -> str:
     matches = from_bytes(_sample(source), cp_isolation=list(ENCODINGS), threshold=1e9, preemptive_behaviour=False)
     match = min(matches, key=lambda match: list(ENCODINGS).index(match.encoding), default=None)
     if match is None or (match.encoding == "cp1252" and match.chaos >= GARBLED):
@@ -83,7 +85,7 @@ def _detect(source: Callable[[], BinaryIO]) -> str:
     return match.encoding
 
 
-def _sample(source: Callable[[], BinaryIO]) -> bytes:
+def _sample(source: Source) -> bytes:
     """The first lines that are not plain ASCII, wherever they are: a large file cannot be handed over whole."""
     with source() as stream:
         for block in iter(partial(stream.read, BLOCK), b""):

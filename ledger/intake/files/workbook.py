@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from decimal import Decimal
-from pathlib import Path
 from typing import IO, Any
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
@@ -15,6 +14,7 @@ from ledger.errors import Problem
 from ledger.intake.files import limits
 from ledger.intake.files.header import Record, filled, find_header, first_rows, names_id
 from ledger.intake.files.table import Table
+from ledger.intake.files.text import Source
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?(?<=\s)r=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]{0,200}(?<!/)>""")
 # A program that writes a formula leaves its result out. Only a text result can really be empty.
@@ -32,11 +32,11 @@ class Workbook(Table):
     format = "XLSX"
     encoding = ""
 
-    def __init__(self, path: Path, schema: dict[str, Any] | None, id_field: str) -> None:
+    def __init__(self, source: Source, schema: dict[str, Any] | None, id_field: str) -> None:
         self.notes = []
         try:
-            _check_package(path)
-            with path.open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            _check_package(source)
+            with source() as stream, CalamineWorkbook.from_filelike(stream) as book:
                 self.sheet = self._choose(book, id_field)
         except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise Problem(f"The workbook is damaged ({error}). Save it again as XLSX or CSV.") from None
@@ -78,8 +78,8 @@ class Workbook(Table):
         return chosen
 
 
-def _check_package(path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
+def _check_package(source: Source) -> None:
+    with source() as stream, zipfile.ZipFile(stream) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Problem("The file is a ZIP archive or another kind of document, not an XLSX workbook.")
         if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:

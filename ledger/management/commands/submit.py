@@ -60,7 +60,7 @@ class Command(base.Command):
 
     def rehearse(self, destination: Destination, reading: files.Reading, id_field: str) -> None:
         counts, faults = Counter[str](), list[tuple[int, str]]()
-        for item in imports.rehearse(destination, reading, id_field):
+        for item in imports.rehearse(destination, reading.rows(), id_field):
             state = State.INVALID if item.taken.code else State.PENDING
             counts.update(("read", state if item.taken.result == take.NEW else item.taken.result))
             if item.taken.code and len(faults) < SHOWN:
