@@ -54,6 +54,7 @@ def abandon_overdue(now: datetime) -> None:
     overdue = Batch.objects.filter(lease_until__lt=now).select_related("destination").order_by("lease_until")
     for batch in overdue[:ABANDON_STEP]:
         with transaction.atomic():
+            sets.guard_transaction()  # Frozen here, a worker would stop every other at this batch.
             rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
             settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
 
@@ -100,7 +101,7 @@ def _about(call: Call) -> tuple[object, ...]:
 
 def _accept(change: Change, destination: Destination, row: RecordRow, call: Call) -> None:
     if row.doubt_since:
-        row.duplicated |= retry.window_left(row, destination, call.started_at) <= 0
+        row.duplicated |= retry.may_duplicate(row, destination, call.started_at)
         change.resolve(row, Resolution.RESENT)
     succeed(row, destination, change.now)
 
@@ -115,9 +116,12 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
     if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt goes on showing why.
         row.blame(result.code, result.message)
     if verdict is Verdict.REFUSED:
-        row.batch_limit, row.refused_at = (len(call.rows) + 1) // 2, row.refused_at or change.now
+        row.batch_limit = (len(call.rows) + 1) // 2
+    if verdict in (Verdict.REFUSED, Verdict.PERMANENT) and call.reply and call.reply.failure:
+        row.refused_at = row.refused_at or change.now
     due_at = _next_try(destination, row, call, verdict, change.now)
     if verdict is Verdict.UNKNOWN:
+        row.duplicated |= retry.may_duplicate(row, destination, call.started_at)
         row.doubt_since, row.risk_accepted = row.doubt_since or call.started_at, False
     if row.doubt_since:
         allowed = due_at and retry.resend_allowed_for(row, destination, max(due_at, change.now)) > 0
@@ -173,7 +177,8 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
         if result.verdict is not Verdict.UNKNOWN:
             undecided = attempt.filter(resolution__in=("", Resolution.DISCARDED))
             doubts.amend(undecided, resolution=Resolution.LATE_FAILURE, **resolved)
-            if row.doubt_since and not tries.filter(outcome=Outcome.UNKNOWN, resolution__in=("", Resolution.DISCARDED)):
+            doubtful = tries.filter(outcome=Outcome.UNKNOWN, resolution__in=("", Resolution.DISCARDED))
+            if row.doubt_since and row.revision == claimed.revision and not doubtful.exists():
                 _lift_doubt(change, row, result)
         change.log(row, "late reply", f"Attempt {claimed.attempts}: {result.message} ({result.code})")
     change.save()

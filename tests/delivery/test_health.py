@@ -1,0 +1,123 @@
+import pytest
+
+from ledger.delivery import health
+from ledger.models import Activity, Destination, Record
+from ledger.roles import SYSTEM
+from ledger.triage import destinations
+from tests.support.ledger import accepted_ids, draining, orders, states
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture(autouse=True)
+def quick_probes(monkeypatch):
+    monkeypatch.setattr(health, "LONGEST_PROBE_GAP", 0.05)
+
+
+def probed(times):
+    return lambda: Destination.objects.exclude(held_at=None).filter(probes__gt=times).exists()
+
+
+@pytest.mark.parametrize("fault", ["denied", "bad_credentials", "missing", "down"])
+def test_a_broken_destination_is_held_and_resumes_with_no_record_harmed(destination, submit, sandbox, fault):
+    added = destination(max_attempts=1, concurrency=4)
+    submit(added, orders(300))
+    added.provider.client.close()  # A connection that closes as it is written to would rightly leave doubt.
+    sandbox.outage(fault)
+    with draining() as drain:
+        wait_until(probed(2))
+        assert Destination.objects.get().hold_reason
+        sandbox.outage(None)
+        drain.join(60)
+    assert states() == {"succeeded": 300}
+    assert len(sandbox.accepted()) == 300
+    assert Destination.objects.get().condition == "active"
+    assert list(Activity.objects.order_by("id").values_list("verb", flat=True))[1:] == ["held", "released"]
+
+
+def test_an_outage_does_not_turn_the_backlog_into_unknowns(destination, submit, sandbox):
+    submit(destination(concurrency=2), orders(1000))
+    sandbox.outage("error")
+    with draining() as drain:
+        wait_until(probed(3))
+        sandbox.outage(None)
+        drain.join(60)
+    assert states()["unknown"] <= 10 * (health.UNCLEAR_CALLS + 2 * 2)
+    assert states()["succeeded"] == 1000 - states()["unknown"] == len(sandbox.accepted())
+
+
+def test_drain_gives_up_on_a_hold_that_lasts(destination, submit, drain, sandbox):
+    submit(destination(), orders(5))
+    sandbox.outage("missing")
+    (blocked,) = drain(hold_wait=0.3)
+    assert (blocked.name, "NonExistentQueue" in blocked.hold_code) == ("orders", True)
+
+
+def test_a_paused_destination_sends_nothing_and_holds_up_no_other(destination, submit, drain, sandbox):
+    paused = destination()
+    submit(paused, orders(3))
+    submit(destination("other"), orders(3))
+    destinations.pause(paused, SYSTEM)
+    assert [found.name for found in drain()] == ["orders"]
+    assert (len(sandbox.accepted()), len(sandbox.accepted("other"))) == (0, 3)
+    destinations.resume(paused, SYSTEM)
+    assert drain() == []
+    assert states() == {"succeeded": 6}
+
+
+@pytest.mark.parametrize("poisoned", [{13}, {0, 9, 29}, set(range(10, 20)), set(range(0, 30, 2))], ids=len)
+def test_poison_entries_are_isolated_by_splitting(destination, submit, drain, sandbox, poisoned):
+    sandbox.rule("refuse", contains="poison")
+    submit(destination(max_attempts=1), orders(30, **{f"n{n}": "poison" for n in poisoned}))
+    drain()
+    assert states() == {"succeeded": 30 - len(poisoned), "invalid": len(poisoned)}
+    assert sorted(accepted_ids(sandbox)) == sorted(f"e{n}" for n in range(30) if n not in poisoned)
+
+
+def test_a_poison_entry_by_itself_is_invalid(destination, submit, drain, sandbox):
+    sandbox.rule("refuse")
+    submit(destination(), orders(1))
+    assert drain() == []
+    assert states() == {"invalid": 1}
+
+
+def test_when_every_record_is_refused_the_destination_is_blamed(destination, submit, drain, sandbox):
+    sandbox.rule("refuse")
+    submit(destination(max_attempts=1), orders(40))
+    (blocked,) = drain(hold_wait=0.3)
+    assert "check the destination's settings" in blocked.hold_reason
+    assert states() == {"retrying": 40}
+    sandbox.clear()
+    drain()
+    assert states() == {"succeeded": 40}
+
+
+def test_records_refused_one_at_a_time_are_pardoned_once_there_is_a_pattern(destination, submit, drain, sandbox):
+    added = destination()
+    sandbox.rule("refuse")
+    for n in range(3):
+        submit(added, orders(1, n))
+        drain(hold_wait=0.2)
+    assert "invalid" not in states()
+    sandbox.clear()
+    drain()
+    assert states() == {"succeeded": 3}
+
+
+def test_a_good_record_lifts_a_hold_that_poison_entries_caused(destination, submit, drain, sandbox):
+    added = destination()
+    sandbox.rule("refuse", contains="poison")
+    submit(added, [{"id": n, "note": "poison"} for n in range(6)])
+    assert drain(hold_wait=0.2)
+    submit(added, orders(1))
+    assert drain() == []
+    assert states() == {"invalid": 6, "succeeded": 1}
+
+
+def test_resuming_vouches_for_the_settings(destination, submit, drain, sandbox):
+    added = destination()
+    sandbox.rule("refuse")
+    submit(added, orders(4))
+    assert drain(hold_wait=0.2)
+    destinations.resume(added, SYSTEM)
+    assert drain() == []
+    assert set(Record.objects.values_list("state", flat=True)) == {"invalid"}
