@@ -90,7 +90,7 @@ class Past:
         self._deliver(self.orders)
 
     def _hour(self, hours_ago: int) -> None:
-        busy = 15 + 3 * min(self.now.hour, 24 - self.now.hour) + self.shop.random.randrange(12)
+        busy = 20 + 3 * abs(hours_ago - 12) + self.shop.random.randrange(12)
         orders = self.shop.orders(busy, self.now, SPOILT)
         if hours_ago == 9:
             throttled = {"code": "KmsThrottled", "message": "The queue's encryption key is over its request quota."}

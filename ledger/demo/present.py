@@ -15,13 +15,14 @@ from ledger.models import Destination
 
 log = logging.getLogger(__name__)
 
-EVERY = 3  # Seconds.
+EVERY = 5  # Seconds.
 
 
 def trade(shop: Shop) -> None:
-    orders = shop.orders(shop.random.randint(1, 4), timezone.now(), SPOILT / 2)
-    for name, documents in (("orders", orders), ("shipments", [shop.shipment(orders[0])])):
-        send_in(stream(Destination.named(name), "api", "checkout"), documents)
+    orders = shop.orders(shop.random.choice((1, 1, 2)), timezone.now(), SPOILT / 2)
+    send_in(stream(Destination.named("orders"), "api", "checkout"), orders)
+    if shop.random.random() < 0.2:
+        send_in(stream(Destination.named("shipments"), "api", "checkout"), [shop.shipment(orders[0])])
 
 
 @contextmanager

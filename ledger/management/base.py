@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import BaseCommand, CommandError
-from django.db import OperationalError, connection
+from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
@@ -111,7 +111,10 @@ def when(at: datetime | None) -> str:
 
 
 def require_migrated() -> None:
-    executor = MigrationExecutor(connection)
+    try:
+        executor = MigrationExecutor(connection)
+    except DatabaseError as error:  # Such as a file that is not a database.
+        raise OperationalError(error) from None
     if executor.migration_plan(executor.loader.graph.leaf_nodes()):
         raise Problem(f"The store ({store_name()}) is new or out of date. Run `batchops migrate` first.")
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Mapping
 from contextlib import closing
@@ -92,6 +93,9 @@ def _serves(host: str, port: int) -> bool:
     try:
         with closing(HTTPConnection(host, port, timeout=1)) as connection:
             connection.request("GET", "/", headers={"Host": "localhost"})
-            return connection.getresponse().status < 500
+            if connection.getresponse().status < 500:
+                return True
     except (OSError, HTTPException):
         return False
+    time.sleep(1)  # Each such request logs its error.
+    return False

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from axes.utils import reset as end_lockout
 from django.contrib.auth import password_validation
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
@@ -95,12 +96,13 @@ def enable(name: str, actor: Actor) -> None:
 
 
 def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
-    """Returns the new password. The user is logged out everywhere."""
+    """Returns the new password. The user is logged out everywhere, and no longer locked out."""
     actor.require("admin")
     user = named(name)
     password = _give_password(user, password)
     with transaction.atomic():
         user.save(update_fields=["password"])
+        end_lockout(username=user.username)
         Activity.log(actor, "reset password", f"Reset the password of the user {user.username}")
     return password
 

@@ -27,7 +27,7 @@ def test_the_demo_lives_apart_from_the_real_installation_and_can_be_run_again(re
     inside = {"BATCHOPS_HOME": str(real.home / "demo"), "DATABASE_URL": "", "REDIS_URL": ""}
 
     def succeeded():
-        lines = real.run("export", "shipments", "--state", "succeeded", **inside).stdout.splitlines()
+        lines = real.run("export", "orders", "--state", "succeeded", **inside).stdout.splitlines()
         return {json.loads(line)["event_id"] for line in lines}
 
     first = real.up("demo")

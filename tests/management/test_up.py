@@ -43,13 +43,23 @@ def test_the_first_run_gives_a_working_log_in_and_private_files_and_the_second_k
     assert [path.name for path in files if path.stat().st_mode & 0o077] == []
     assert first.stop() == 0
     assert {path.name for path in installation.folder.iterdir()} == {"home", "1.log"}
-    assert "Warning" not in first.log
-    assert "WARNING" not in first.log
+    assert "warning" not in first.log.lower()
 
     second = installation.up()
 
     assert second.passwords == {}
     assert Visitor(second.url).log_in("admin", first.passwords["admin"])
+
+
+@pytest.mark.once
+def test_a_user_logs_in_with_a_browser_and_is_logged_out_once_disabled(site, page):
+    site.log_in(page, "viewer")
+    assert page.url == f"{site.url}/"
+
+    site.installation.run("user", "disable", "viewer")
+
+    page.goto(site.url)
+    assert page.url.startswith(f"{site.url}/login/")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])

@@ -71,11 +71,12 @@ def test_a_database_that_has_stopped_is_a_sentence(embedded, arguments):
     assert "s3cret" not in said
 
 
-def test_a_store_that_is_not_a_database_is_a_sentence(embedded):
+@pytest.mark.parametrize("command", ["migrate", "status"])
+def test_a_store_that_is_not_a_database_is_a_sentence(embedded, command):
     embedded.home.mkdir()
     (embedded.home / "ledger.sqlite3").write_text("Some other file. " * 100)
 
-    assert "file is not a database" in refusal(embedded.run("migrate", check=False))
+    assert "file is not a database" in refusal(embedded.run(command, check=False))
 
 
 def test_migrations_that_start_together_all_name_the_store(installation, database_url):

@@ -128,3 +128,15 @@ def test_the_first_admin_does_not_take_over_a_user_called_admin():
     name, _ = users.add_first_admin()
 
     assert roles() == {"admin": "viewer", name: "admin"}
+
+
+def test_a_new_password_ends_a_lockout(client):
+    def log_in(password):
+        return client.post("/login/", {"username": "viewer", "password": password}).status_code
+
+    password = users.add("viewer", "viewer", SYSTEM)
+    for _ in range(5):
+        log_in("forgotten")
+    assert log_in(password) == 429
+
+    assert log_in(users.reset_password("viewer", SYSTEM)) == 302

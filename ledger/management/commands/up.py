@@ -20,6 +20,7 @@ class Command(serving.Command):
             if admin := users.add_first_admin():
                 self.say("Made the first admin. The password is shown only this once:")
                 self.show_log_ins(dict([admin]))
+                self.say(f"If it is lost, `batchops user reset-password {admin[0]}` makes another.")
             if not Destination.objects.exists():
                 self.say("There is no destination yet: `batchops destination add --help` shows how to add one.")
             self.serve(listener)
