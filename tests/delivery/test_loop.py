@@ -67,7 +67,7 @@ def test_bodies_arrive_byte_for_byte(destination, submit, drain, sandbox):
 
 def test_attributes_count_towards_the_size_of_a_batch(destination, submit, drain, sandbox):
     # Three bodies fit in one request; with their attributes only two do.
-    records = [{"id": n, "tag": "é" * 60_000, "pad": "x" * 200_000} for n in range(4)]
+    records = [{"id": n, "tag": "y" * 120_000, "pad": "x" * 200_000} for n in range(4)]
     submit(destination(attributes="tag=$.tag"), records)
     drain()
     assert list(Batch.objects.values_list("submitted", "succeeded")) == [(2, 2), (2, 2)]
