@@ -98,6 +98,7 @@ def tally_deltas(changes: Counter[Standing]) -> Counter[tuple[str, int, int, str
         deltas[Tally.IMPORT, imported, destination, state] += count
         if consumer:
             deltas[Tally.CONSUMER, 0, destination, consumer] += count
+            deltas[Tally.IMPORT_CONSUMER, imported, destination, consumer] += count
         if cause:
             deltas[Tally.CAUSE, cause, destination, state] += count
     return deltas

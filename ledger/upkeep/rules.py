@@ -24,6 +24,13 @@ _FINISHED = "r.state IN ('succeeded', 'discarded')"
 _OPEN = """(r.state IN ('retrying', 'exhausted', 'invalid', 'correcting', 'unknown')
     OR (r.state = 'succeeded' AND r.consumer IN ('failed', 'silent')))"""
 _GROUP = "o.destination_id = r.destination_id AND o.group_key = r.group_key"
+# After the unknown attempt `a`, the next of the same revision that may have been written.
+_RESEND = """(SELECT later.number FROM ledger_attempt later WHERE later.record_id = r.id AND later.number > a.number
+    AND later.revision = a.revision AND later.outcome IN ('', 'succeeded', 'unknown') ORDER BY later.number LIMIT 1)"""
+_ALLOWED = f"""EXISTS (SELECT 1 {_HISTORY} AND h.attempts >= a.number AND CASE
+    WHEN h.verb = 'resent automatically' THEN h.attempts = {_RESEND} - 1
+    WHEN h.verb IN ('resent in spite of doubt', 'confirmed as not arrived') THEN h.attempts < {_RESEND}
+    ELSE false END)"""
 
 # These need the attempts and revisions that retention drops.
 UNPRUNED_RECORDS = {
@@ -44,8 +51,14 @@ UNPRUNED_RECORDS = {
     "a revision was sent again after it had succeeded": f"""r.attempts > 1 AND EXISTS (SELECT 1 {_ATTEMPTS}
         AND a.outcome = 'succeeded' AND EXISTS (SELECT 1 FROM ledger_attempt later
             WHERE later.record_id = r.id AND later.revision = a.revision AND later.number > a.number))""",
-    "an attempt of it belongs to no batch": f"""
-        EXISTS (SELECT 1 {_ATTEMPTS} AND NOT EXISTS (SELECT 1 FROM ledger_batch b WHERE b.id = a.batch_id))""",
+    "it was sent again while in doubt, and nothing allowed that": f"""r.attempts > 1 AND EXISTS (SELECT 1 {_ATTEMPTS}
+        AND a.outcome = 'unknown' AND a.resolution <> 'late_failure' AND {_RESEND} IS NOT NULL AND NOT {_ALLOWED})""",
+    "an attempt of it belongs to no batch of its destination": f"""EXISTS (SELECT 1 {_ATTEMPTS}
+        AND COALESCE((SELECT b.destination_id FROM ledger_batch b WHERE b.id = a.batch_id), 0) <> r.destination_id)""",
+    "an attempt of it names no revision, or an earlier one has no outcome": f"""EXISTS (SELECT 1 {_ATTEMPTS}
+        AND (a.revision NOT BETWEEN 1 AND r.revision OR (a.outcome = '' AND a.number < r.attempts)))""",
+    "its payload is not of the size that was stored": f"""
+        r.size <> (SELECT LENGTH(v.payload) {_REVISIONS} AND v.number = r.revision)""",
 }
 
 RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_RECORDS.items()} | {
@@ -56,6 +69,13 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
         END""",
     "it is wrongly listed, or not listed, as an open failure": f"""
         r.is_open <> {_OPEN} OR (r.is_open AND (r.cause_id IS NULL OR r.first_failed_at IS NULL))""",
+    "its cause is not one of its destination's": """r.is_open AND r.destination_id
+        <> COALESCE((SELECT c.destination_id FROM ledger_cause c WHERE c.id = r.cause_id), 0)""",
+    "the state that it would return to is wrong": """
+        (r.prior_state <> '') <> (r.state IN ('correcting', 'discarded'))""",
+    "it holds a person's leave to resend that does not apply": f"""r.risk_accepted AND (r.doubt_since IS NULL AND NOT r.arrived
+        OR (NOT r.pruned AND NOT EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'resent in spite of doubt')))""",
+    "the deadline for its receipt is wrong": "(r.receipt_due_at IS NOT NULL) <> (r.consumer = 'awaited')",
     "it is due when it must not be sent, or would never be sent": """r.state <> 'unknown'
         AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.turn <> 'waiting')""",
     "its place in its group is wrong": f"""r.turn <> '' AND ((r.turn = 'out') <> ({_FINISHED} OR r.group_key = '')
@@ -64,6 +84,24 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
         AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.turn = 'head')
         AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_vacancy)""",
 }
+
+
+def overtakers(vendor: str) -> str:
+    """Records that had their turn before an earlier one of their group had finished, of those that kept their place.
+
+    On PostgreSQL, intakes that overlap have no order, so only records that came in together are compared.
+    """
+    together = ", imported_id, created_at" if vendor == "postgresql" else ""
+    return f"""SELECT id FROM (
+        SELECT id, turn, (SELECT a.batch_id {_ATTEMPTS} AND a.number = 1) AS first_batch,
+            MAX(batch_id) OVER earlier AS batch_before,
+            MAX(CASE WHEN turn = 'out' THEN 0 ELSE 1 END) OVER earlier AS unfinished_before
+        FROM ledger_record r WHERE turn <> '' AND group_key <> '' AND position = id
+        WINDOW earlier AS (PARTITION BY destination_id, group_key{together} ORDER BY id
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ) AS line WHERE first_batch <= batch_before
+        OR (unfinished_before = 1 AND (turn = 'head' OR first_batch IS NOT NULL))"""
+
 
 _ENTRIES = "FROM ledger_attempt a WHERE a.batch_id = b.id"
 
@@ -93,6 +131,7 @@ def tallies(vendor: str) -> str:
     SELECT 'state' AS kind, 0 AS subject, destination_id, state AS label, n FROM standing
     UNION ALL SELECT 'import', imported_id, destination_id, state, n FROM standing
     UNION ALL SELECT 'consumer', 0, destination_id, consumer, n FROM standing WHERE consumer <> ''
+    UNION ALL SELECT 'import_consumer', imported_id, destination_id, consumer, n FROM standing WHERE consumer <> ''
     UNION ALL SELECT 'cause', cause, destination_id, state, n FROM standing WHERE cause IS NOT NULL
     UNION ALL SELECT 'import', imported_id, destination_id, 'rejected', COUNT(*) FROM ledger_rejection GROUP BY 2, 3
     UNION ALL SELECT 'rejection', 0, destination_id, 'open', COUNT(*) FROM ledger_rejection
