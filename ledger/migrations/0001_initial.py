@@ -671,6 +671,10 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="batch",
+            index=models.Index(condition=models.Q(("unresolved__gt", 0)), fields=["id"], name="batch_unresolved"),
+        ),
+        migrations.AddIndex(
+            model_name="batch",
             index=models.Index(
                 condition=models.Q(("lease_until__isnull", False)), fields=["lease_until"], name="batch_leased"
             ),
@@ -781,6 +785,12 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="record",
             index=models.Index(condition=models.Q(("is_open", True)), fields=["batch"], name="record_open_batch"),
+        ),
+        migrations.AddIndex(
+            model_name="record",
+            index=models.Index(
+                condition=models.Q(("is_open", True)), fields=["destination", "batch"], name="record_open_sent"
+            ),
         ),
         migrations.AddIndex(
             model_name="record",

@@ -55,6 +55,7 @@ class Batch(models.Model):
         indexes = [
             models.Index(name="batch_destination", fields=["destination", "id"]),
             models.Index(name="batch_request", fields=["request_id"], condition=Q(request_id__isnull=False)),
+            models.Index(name="batch_unresolved", fields=["id"], condition=Q(unresolved__gt=0)),
             models.Index(name="batch_leased", fields=["lease_until"], condition=Q(lease_until__isnull=False)),
         ]
         constraints = [

@@ -121,6 +121,7 @@ class Record(models.Model):
             models.Index(name="record_open_state", fields=["state", "first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_cause", fields=["cause", "first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_batch", fields=["batch"], condition=OPEN),
+            models.Index(name="record_open_sent", fields=["destination", "batch"], condition=OPEN),
             models.Index(name="record_owner", fields=["owner", "first_failed_at"], condition=Q(owner__isnull=False)),
             models.Index(name="record_discarded", fields=["id"], condition=Q(state=State.DISCARDED)),
             models.Index(name="record_receipt", fields=["receipt_due_at"], condition=Q(receipt_due_at__isnull=False)),
