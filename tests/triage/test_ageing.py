@@ -1,0 +1,43 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from ledger.models import Record
+from ledger.transitions.retry import HEAD_START
+from ledger.triage import ageing
+
+NEEDS_TOTAL = '{"required": ["total"]}'
+HOURS = [-0.1, 0, 0.5, 1, 2, 4, 5, 24, 100, 168, 9000]
+
+
+@pytest.mark.parametrize("deadline", [0.25, 2, 4, 168, 8000])
+def test_counts_agree_with_the_filters_that_list_them(destination, submit, deadline):
+    now = timezone.now()
+    busy, idle = destination(schema=NEEDS_TOTAL, deadline=deadline * 3600), destination("idle")
+    for hours in HOURS:
+        submit(busy, [{"id": str(hours)}], now=now - timedelta(hours=hours))
+    found = ageing.by_destination([busy, idle], now)
+    ages, failures = found[busy.pk], Record.objects.filter(is_open=True)
+
+    assert list(ages.buckets.values()) == [3, 2, 2, 2, 2]
+    assert ages.buckets == {bucket: failures.filter(bucket.condition(now)).count() for bucket in ageing.BUCKETS}
+    assert ages.overdue == sum(hours >= deadline for hours in HOURS)
+    assert ages.overdue == failures.filter(ageing.overdue([busy, idle], now)).count()
+    assert (ages.oldest_failure, ages.oldest_pending) == (now - timedelta(hours=9000), None)
+    assert found[idle.pk].open == 0 and ageing.total(found.values()) == ages
+
+
+@pytest.mark.parametrize("settings", [{}, {"fifo": True, "group_field": "id"}])
+def test_new_records_do_not_hide_an_old_pending_one(destination, submit, settings):
+    now, orders = timezone.now(), destination(**settings)
+    submit(orders, [{"id": "old"}], now=now - timedelta(hours=3))
+    submit(orders, [{"id": "new"}], now=now)
+    assert ageing.by_destination([orders], now)[orders.pk].oldest_pending == now - timedelta(hours=3)
+
+
+def test_a_record_at_the_front_of_the_queue_is_not_decades_old(destination, submit):
+    now, orders = timezone.now(), destination()
+    submit(orders, [{"id": "a"}], now=now)
+    Record.objects.update(due_at=now - HEAD_START)
+    assert ageing.by_destination([orders], now)[orders.pk].oldest_pending == now

@@ -1,0 +1,60 @@
+import pytest
+
+from ledger.models import Batch
+from ledger.roles import SYSTEM
+from ledger.transitions import verbs
+from tests.web.reading import words
+
+
+@pytest.fixture
+def viewer(client_as):
+    return client_as("viewer")
+
+
+def listed(client, url):
+    ids = []
+    while url:
+        page = client.get(url).context["page"]
+        ids, url = ids + [batch.pk for batch in page], page.next_url
+    return ids
+
+
+def test_each_batch_shows_its_four_counts(orders, viewer, django_assert_num_queries):
+    with django_assert_num_queries(6):
+        text = words(viewer.get("/batches/"))
+    assert "5 1 4 0 Closed 3 open failures" in text and "1 0 0 1 1 unresolved" in text
+
+
+def test_a_batch_needs_attention_until_its_failures_and_doubts_are_gone(orders, destination, viewer, record):
+    destination("other")
+    mixed, doubted = record("invalid").batch_id, record("unknown").batch_id
+    assert listed(viewer, "/batches/?attention=1&destination=orders") == [doubted, mixed]
+    assert listed(viewer, "/batches/?attention=1&destination=other") == []
+
+    verbs.act(verbs.RESEND, {record("unknown").pk: None}, SYSTEM, "Safe")  # Pending, so not open, but still in doubt.
+    failed = [record(name).pk for name in ("invalid", "exhausted", "correcting")]
+    verbs.act(verbs.DISCARD, dict.fromkeys(failed), SYSTEM, "Not needed")
+    assert listed(viewer, "/batches/?attention=1") == [doubted]
+
+
+def test_the_batches_that_need_attention_are_paged(destination, submit, drain, sandbox, viewer):
+    sandbox.rule("permanent", contains="bad")
+    submit(destination(), [{"id": n, "is": "bad" if n // 10 % 6 and n % 2 else "good"} for n in range(700)])
+    drain()
+    failed = list(Batch.objects.filter(failed__gt=0).order_by("-id").values_list("id", flat=True))
+    assert 50 < len(failed) < Batch.objects.count()
+    assert listed(viewer, "/batches/?attention=1") == failed
+
+
+@pytest.mark.parametrize("query", ["attention=yes", "destination=none", "after=x", "attention=1&before=x", "a=%00"])
+def test_a_bad_filter_is_an_error(viewer, query):
+    assert viewer.get(f"/batches/?{query}").status_code == 400
+
+
+def test_a_batch_lists_each_entry_with_what_became_of_it(orders, viewer, record, django_assert_max_num_queries):
+    batch = record("invalid").batch
+    with django_assert_max_num_queries(6):
+        text = words(viewer.get(f"/batches/{batch.pk}/"))
+    assert "Submitted 5 Succeeded 1 Failed 4 Unknown 0" in text and batch.request_id in text
+    assert "corrected Permanent No such country. InvalidParameterValue 1 Succeeded" in text
+    assert len(viewer.get(f"/batches/{batch.pk}/?unsuccessful=1").context["page"]) == 4

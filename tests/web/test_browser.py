@@ -1,0 +1,136 @@
+"""The stylesheet and the script, in Chromium."""
+
+import pytest
+from django.http import HttpResponse
+from django.template import RequestContext, Template
+from django.urls import path
+from playwright.sync_api import expect
+
+import batchops.urls
+from ledger.errors import Problem
+from ledger.web.access import allow
+from ledger.web.responses import done
+from tests.support.browser import NARROW, WIDE, assert_accessible
+
+pytestmark = pytest.mark.once
+
+ROWS = []
+LIST = """{% extends "base.html" %}{% block content %}
+<div id="list" data-selection {% live 5 %}>
+  <input type="checkbox" data-select-all><span data-selected-count></span><input id="note">
+  <button data-needs-selection data-key="d" hx-get="/ask/" hx-target="#dialog">Ask</button>
+  {% for row in rows %}<p id="row-{{ row }}"><input type="checkbox" data-select><a href="#">{{ row }}</a></p>{% endfor %}
+</div>{% endblock %}"""
+ASK = """{% extends "dialog.html" %}{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
+{% block buttons %}<button>Go</button>{% endblock %}"""
+
+
+@allow("viewer")
+def listing(request):
+    return HttpResponse(Template(LIST).render(RequestContext(request, {"rows": ROWS})))
+
+
+@allow("viewer")
+def ask(request):
+    if request.method == "GET":
+        return HttpResponse(Template(ASK).render(RequestContext(request)))
+    if not request.POST["reason"]:
+        raise Problem("Give a <reason>.")
+    ROWS.pop()
+    return done(request, "Removed one.")
+
+
+urlpatterns = [path("list/", listing), path("ask/", ask), *batchops.urls.urlpatterns]
+
+
+@pytest.fixture
+def visit(page, live_server, client_as, settings):
+    cookie = client_as("admin").cookies[settings.SESSION_COOKIE_NAME]
+    page.context.add_cookies([{"name": cookie.key, "value": cookie.value, "url": live_server.url}])
+    return lambda url: page.goto(live_server.url + url)
+
+
+@pytest.fixture
+def listed(page, visit, settings):
+    """The list above, with a clock that only the test moves."""
+    settings.ROOT_URLCONF = __name__
+    ROWS[:] = range(100)
+    page.clock.install(time=0)
+    page.clock.pause_at(1)
+    visit("/list/")
+
+
+def tick(page):
+    """Lets one refresh fall due, and waits until whatever it started has ended."""
+    page.clock.run_for(5100)
+    expect(page.locator(".htmx-request")).to_have_count(0)
+
+
+def test_live_refresh_keeps_the_focus_and_the_place(page, listed):
+    page.focus("#row-60 a")
+    top = page.locator("#row-60").bounding_box()["y"]
+    ROWS[:] = ["new", *ROWS[:90]]
+    tick(page)
+    assert page.locator("#list p").all_inner_texts() == [str(row) for row in ROWS]
+    expect(page.locator("#row-60 a")).to_be_focused()
+    assert page.locator("#row-60").bounding_box()["y"] == pytest.approx(top, abs=1)
+
+
+def test_live_refresh_waits_for_a_selection_or_a_half_typed_field(page, listed):
+    ROWS.clear()
+    page.check("#row-3 input")
+    tick(page)
+    expect(page.locator("#row-3 input")).to_be_checked()
+    page.uncheck("#row-3 input")
+    page.fill("#note", "half")
+    tick(page)
+    expect(page.locator("#note")).to_have_value("half")
+    page.fill("#note", "")
+    tick(page)
+    expect(page.locator("#list p")).to_have_count(0)
+
+
+def test_a_selection_is_acted_on_through_a_dialog(page, listed):
+    expect(page.get_by_text("Ask")).to_be_disabled()
+    page.check("[data-select-all]")
+    expect(page.locator("[data-selected-count]")).to_have_text("100")
+    page.keyboard.press("d")
+    expect(page.locator("dialog form")).to_be_attached()
+    page.clock.run_for(100)
+    expect(page.locator("dialog input")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog [role=alert]")).to_have_text("Give a <reason>.")
+    page.keyboard.type("Because\n")
+    expect(page.locator(".toast")).to_have_text("Removed one.")
+    expect(page.locator("dialog")).to_be_hidden()
+    expect(page.locator("#list p")).to_have_count(99)
+    page.clock.run_for(100)
+    expect(page.locator("[data-selected-count]")).to_have_text("0")
+
+
+def test_a_page_says_when_it_is_not_updating(page, listed):
+    page.route("**/list/", lambda route: route.abort())
+    tick(page)
+    expect(page.get_by_text("Not updating")).to_be_visible()
+    page.unroute("**/list/")
+    tick(page)
+    expect(page.get_by_text("Not updating")).to_be_hidden()
+
+
+def test_an_ended_session_leads_to_the_log_in_page(page, listed):
+    page.context.clear_cookies()
+    page.clock.run_for(5100)
+    page.wait_for_url("**/login/?next=/list/")
+    page.clock.resume()  # axe waits on timers.
+    assert_accessible(page)
+
+
+def test_pages_are_accessible_and_fit_in_both_themes_and_widths(page, visit, orders, record):
+    invalid, corrected = record("invalid"), record("corrected")
+    for url in ("/", "/batches/", f"/batches/{invalid.batch_id}/", f"/records/{corrected.pk}/", "/password/"):
+        visit(url)
+        for theme, size in (("light", WIDE), ("dark", NARROW)):
+            page.emulate_media(color_scheme=theme)
+            page.set_viewport_size(size)
+            assert_accessible(page)
+            assert page.evaluate("document.documentElement.scrollWidth") == size["width"], url

@@ -1,0 +1,74 @@
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.utils import timezone
+
+from ledger.models import Destination, Pulse
+from ledger.roles import SYSTEM
+from ledger.triage import destinations
+from tests.web.reading import words
+
+
+@pytest.fixture
+def viewer(client_as):
+    return client_as("viewer")
+
+
+def test_a_new_installation_says_what_to_do(viewer):
+    assert "batchops destination add" in viewer.get("/").text
+
+
+def test_it_accounts_for_every_record(orders, viewer):
+    response = viewer.get("/")
+    text = words(response)
+    assert "1 of 6 records may or may not have arrived" in text
+    assert "Records 6 in 1 destination Succeeded 2 33.3% of all Under way 0 0 sending Failed 3" in text
+    for task in ("1 unknown", "1 out of attempts", "1 invalid", "1 rejected row", "1 with support"):
+        assert task in text
+    assert response.context["outcomes"] == {"succeeded": 2, "retryable": 1, "permanent": 3, "unknown": 1}
+    assert response.context["causes"][0].cause.pattern == "No such country."
+    assert "In the consumer" not in text
+
+
+def test_failures_age_and_a_pending_record_gets_stuck(orders, submit, viewer):
+    submit(orders, [{"id": "pending"}])
+    assert "overdue" not in words(viewer.get("/"))
+    with time_machine.travel(timezone.now() + timedelta(hours=30)):
+        day, week = viewer.get("/"), viewer.get("/?span=7d")
+    assert "4 overdue" in words(day) and "1 destination stuck" in words(day) and "Stuck 1 d 6 h" in words(day)
+    assert (sum(day.context["outcomes"].values()), sum(week.context["outcomes"].values())) == (0, 7)
+
+
+def test_holds_and_pauses_come_first(destination, viewer):
+    destinations.pause(destination("paused"), SYSTEM)
+    Destination.objects.filter(pk=destination("held").pk).update(held_at=timezone.now(), hold_reason="No <permission>.")
+    text = words(viewer.get("/"))
+    assert text.index("held has been held") < text.index("No <permission>.") < text.index("paused has been paused")
+    assert text.index("paused has been paused") < text.index("No records yet")
+
+
+def test_it_says_when_nothing_is_sending_or_the_ledger_does_not_balance(destination, submit, viewer):
+    submit(destination(), [{"id": "a"}])
+    assert "neither beat nor a worker is running" in words(viewer.get("/"))
+    Pulse.record(Pulse.BEAT)
+    Pulse.record(Pulse.WORKER)
+    Pulse.record(Pulse.VERIFY, "Batch 7 counts one too many.")
+    text = words(viewer.get("/"))
+    assert "Workers running Beat running Verification failed" in text and "Batch 7 counts one too many." in text
+    assert "accounted for" not in text and "Records are waiting" not in text
+
+
+def test_accepted_records_await_their_consumer(destination, submit, drain, viewer):
+    submit(destination(receipts=True), [{"id": "a"}])
+    drain()
+    assert "Completed 0 Accepted, receipt awaited 1" in words(viewer.get("/"))
+
+
+def test_more_destinations_take_no_more_queries(orders, destination, submit, viewer, django_assert_num_queries):
+    with django_assert_num_queries(17):
+        viewer.get("/")
+    for n in range(8):
+        submit(destination(f"more-{n}", schema='{"required": ["total"]}'), [{"id": "a"}, {"id": "b", "total": 1}])
+    with django_assert_num_queries(17):
+        assert "All, with 3 more" in words(viewer.get("/"))
