@@ -91,8 +91,8 @@ def start(upload: Upload, actor: Actor, id_field: str = "", encoding: str = "") 
     return locked.imported
 
 
-def abandon(upload: Upload) -> None:
-    Upload.objects.filter(pk=upload.pk, imported=None).update(digest="", created_at=timezone.now() - KEPT_FOR)
+def abandon(pk: int) -> None:
+    Upload.objects.filter(pk=pk, imported=None).update(digest="", created_at=timezone.now() - KEPT_FOR)
 
 
 def due() -> list[int]:

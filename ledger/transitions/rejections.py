@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Activity, Import, Rejection, Tally
+from ledger.models import Activity, Rejection, Tally
 from ledger.models.tally import Deltas
 from ledger.roles import Actor
 from ledger.transitions import verbs
@@ -29,14 +29,6 @@ def dismiss(rejection: Rejection, actor: Actor, reason: str) -> None:
         raise Problem(CLOSED)
     summary = f"Dismissed the rejected line {rejection.line:,} of import {rejection.imported_id}"
     Activity.log(actor, "dismissed", summary, reason.strip(), **_about(rejection))
-
-
-@transaction.atomic
-def dismiss_step(imported: Import, ids: Sequence[int], actor: Actor, reason: str, summary: str = "") -> int:
-    """Part of an import's rejections. The first part brings the `summary` of the whole."""
-    if summary:
-        Activity.log(actor, "dismissed", summary, reason.strip(), destination_id=imported.destination_id)
-    return close(ids, Rejection.DISMISSED, actor)
 
 
 @transaction.atomic

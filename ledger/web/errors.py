@@ -4,7 +4,7 @@ from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFie
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 500: "Something went wrong"}
+TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
 
 
 def explain(request: HttpRequest, status: int, message: str) -> HttpResponse:

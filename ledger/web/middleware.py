@@ -8,6 +8,8 @@ from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django_htmx.http import trigger_client_event
 
 from ledger.errors import Problem
+from ledger.intake.files.limits import MIB, UPLOAD_BYTES
+from ledger.intake.uploads import TOO_LARGE
 from ledger.roles import Forbidden
 from ledger.web import errors
 from ledger.web.access import Request
@@ -21,7 +23,7 @@ class PageMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: Request) -> HttpResponse:
-        response = self.get_response(request)
+        response = errors.explain(request, 413, TOO_LARGE) if _too_large(request) else self.get_response(request)
         add_never_cache_headers(response)
         patch_vary_headers(response, ["HX-Request"])
         if request.htmx and "X-Live" not in request.headers and not any(name in response for name in LEAVING):
@@ -34,3 +36,11 @@ class PageMiddleware:
         if isinstance(error, Problem):
             return errors.explain(request, 403 if isinstance(error, Forbidden) else 400, str(error))
         return None
+
+
+def _too_large(request: Request) -> bool:
+    """Asked before the CSRF check, which would first store the whole of a form's file."""
+    length = request.META.get("CONTENT_LENGTH", "")
+    return (
+        request.content_type == "multipart/form-data" and str(length).isdecimal() and int(length) > UPLOAD_BYTES + MIB
+    )

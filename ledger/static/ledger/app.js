@@ -57,6 +57,15 @@
     for (const menu of all(".menu[open]")) if (!menu.firstElementChild.contains(target)) menu.open = false;
   });
 
+  // Uploads. A browser shows no reply that comes while it is still sending, so the size is checked here too.
+
+  on("change", ({ target: { dataset, files }, target }) => {
+    if (dataset.mostBytes) target.setCustomValidity(files[0]?.size > dataset.mostBytes ? dataset.tooLarge : "");
+  });
+  on("htmx:xhr:progress", ({ target, detail: { loaded, total } }) => {
+    for (const bar of all("[data-upload-progress]", target)) if (total) Object.assign(bar, { hidden: false, value: loaded / total });
+  });
+
   // Selections
 
   function count() {

@@ -1,0 +1,49 @@
+"""The list of imports, and one import with its rejected rows."""
+
+from django.db.models import F
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+
+from ledger.errors import Problem
+from ledger.models import Destination, Import, Tally
+from ledger.triage.imports import accounts
+from ledger.web.access import Request, allow
+from ledger.web.paging import paginate
+from ledger.web.rejections import listed
+
+KINDS = {"": {}, "files": {"day__isnull": True}, "streams": {"day__isnull": False}}
+
+
+@allow("viewer")
+def imports(request: Request) -> HttpResponse:
+    name, kind = request.GET.get("destination", ""), request.GET.get("kind", "")
+    if kind not in KINDS:
+        raise Problem("The filter 'kind' must be files or streams, or left out.")
+    where = {"destination": Destination.named(name)} if name else {}
+    rows = Import.objects.filter(**where, **KINDS[kind]).annotate(destination_name=F("destination__name"))
+    page = paginate(request, rows, size=30)
+    context = {
+        "page": page,
+        "accounts": accounts(page.rows),
+        "names": Destination.objects.values_list("name", flat=True),
+        "name": name,
+        "kind": kind,
+        "open_rejections": Tally.totals(Tally.REJECTION)["open"],
+    }
+    return render(request, "imports/list.html", context)
+
+
+@allow("viewer")
+def one(request: Request, pk: int) -> HttpResponse:
+    imported = get_object_or_404(Import.objects.select_related("destination"), pk=pk)
+    page = paginate(request, listed(imported.rejections.all(), request.actor), ["id"])
+    return render(
+        request, "imports/detail.html", {"imported": imported, "account": accounts([imported])[0], "page": page}
+    )
+
+
+urlpatterns = [
+    path("imports/", imports, name="imports"),
+    path("imports/<int:pk>/", one, name="import"),
+]

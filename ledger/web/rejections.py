@@ -1,0 +1,97 @@
+"""Rejected rows: the open ones, one with its ways out, and an import's all at once."""
+
+from django import forms
+from django.db.models import QuerySet
+from django.db.models.functions import Left
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.utils.http import content_disposition_header
+
+from ledger.errors import Problem
+from ledger.models import Activity, Import, Rejection, Revision, Tally
+from ledger.roles import Actor
+from ledger.text import plural
+from ledger.transitions import rejections, verbs
+from ledger.triage import diffs
+from ledger.triage.rejections import dismiss_all, export
+from ledger.web.access import Request, allow
+from ledger.web.paging import paginate
+from ledger.web.responses import done
+
+CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+
+
+class DecisionForm(forms.Form):
+    reason = forms.CharField(required=False, max_length=2000, help_text="Needed to dismiss it. It is kept in Activity.")
+    version = forms.IntegerField(required=False, widget=forms.HiddenInput)
+
+
+class DismissAllForm(forms.Form):
+    reason = forms.CharField(max_length=2000, help_text="It is kept in Activity.")
+    through = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**63 - 1)
+
+
+def listed(rows: QuerySet[Rejection], actor: Actor) -> QuerySet[Rejection]:
+    rows = rows.defer("payload", "attributes")
+    return rows.annotate(start=Left("payload", 160)) if actor.may("support") else rows
+
+
+@allow("viewer")
+def open_rejections(request: Request) -> HttpResponse:
+    page = paginate(
+        request, listed(Rejection.objects.filter(resolution=""), request.actor).prefetch_related("imported")
+    )
+    return render(request, "imports/rejections.html", {"page": page, "total": Tally.totals(Tally.REJECTION)["open"]})
+
+
+@allow("support")
+def review(request: Request, pk: int) -> HttpResponse:
+    rejection = get_object_or_404(Rejection.objects.select_related("record", "imported"), pk=pk)
+    record = rejection.record
+    form = DecisionForm(request.POST or None, initial={"version": record and record.version})
+    if form.is_valid():
+        if "use" in request.POST:
+            rejections.use(rejection, form.cleaned_data["version"] or 0, request.actor, form.cleaned_data["reason"])
+            return done(request, "Corrected the record. Its new revision is being sent.")
+        rejections.dismiss(rejection, request.actor, form.cleaned_data["reason"])
+        return done(request, f"Dismissed line {rejection.line:,}.")
+    context = {"rejection": rejection, "record": record, "form": form}
+    if record:
+        context["refusal"] = verbs.CORRECT.refusal(record, request.actor)
+        if current := Revision.objects.filter(record=record, number=record.revision).first():
+            context |= {"current": current, "changes": diffs.compare(current.payload, rejection.payload)}
+    return render(request, "imports/review.html", context)
+
+
+@allow("operator")
+def dismiss(request: Request, pk: int) -> HttpResponse:
+    imported = get_object_or_404(Import, pk=pk)
+    latest = imported.rejections.order_by("-id").values_list("id", flat=True).first()
+    form = DismissAllForm(request.POST or None, initial={"through": latest or 0})
+    if form.is_valid():
+        count = dismiss_all(imported, form.cleaned_data["through"], request.actor, form.cleaned_data["reason"])
+        return done(request, f"Dismissed {plural(count, 'rejected row')}.")
+    count = Tally.totals(Tally.IMPORT_REJECTION, subject=pk)["open"]
+    return render(request, "imports/dismiss.html", {"imported": imported, "count": count, "form": form})
+
+
+@allow("viewer")
+def download(request: Request, pk: int) -> StreamingHttpResponse:
+    imported, form = get_object_or_404(Import, pk=pk), request.GET.get("format", "csv")
+    if form not in CONTENT_TYPES:
+        raise Problem("The format must be csv or jsonl.")
+    payloads = request.actor.may("support")
+    summary = f"Exported the rejected rows of {imported.name}, {'with' if payloads else 'without'} payloads"
+    Activity.log(request.actor, "exported", summary, destination_id=imported.destination_id)
+    saved_as = content_disposition_header(True, f"import-{pk}-rejected.{form}")
+    headers = {"Content-Type": CONTENT_TYPES[form], "Content-Disposition": saved_as}
+    return StreamingHttpResponse(export(imported, form, payloads), headers=headers)
+
+
+urlpatterns = [
+    path("imports/rejections/", open_rejections, name="rejections"),
+    path("rejections/<int:pk>/", review, name="rejection"),
+    path("imports/<int:pk>/dismiss/", dismiss, name="dismiss-rejections"),
+    path("imports/<int:pk>/rejected/", download, name="download-rejections"),
+]
