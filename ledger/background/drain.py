@@ -4,13 +4,15 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError, connection
+from django.utils import timezone
 
 from ledger.background.crew import SLOTS, Crew, Piece
 from ledger.background.schedule import CHORES
 from ledger.delivery.backlog import Waiting, waiting_destinations
-from ledger.models import Batch
+from ledger.models import Action, Batch
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +80,16 @@ class _Drain:
             or self._waiting()
             or Batch.objects.filter(lease_until__isnull=False).exists()
             or self._waiting()
+            or self._acting()
         )
+
+    def _acting(self) -> bool:
+        """A careful action pauses between its steps. Its consumer gets as long as a held destination does."""
+        stopped = any(found.paused_at or found.held_at for found in waiting_destinations())
+        patience = timezone.now() - timedelta(seconds=self.hold_wait)
+        running = Action.objects.filter(status=Action.Status.RUNNING)
+        running = running.exclude(waits_for=Action.CONSUMER, moved_at__lt=patience)
+        return (running.exclude(waits_for=Action.DESTINATION) if stopped else running).exists()
 
     def _waiting(self) -> bool:
         now = time.monotonic()

@@ -10,14 +10,23 @@ STEP_ROWS, STEP_BYTES = 2000, 8 * 2**20
 
 
 def by_size(records: QuerySet[Record]) -> Iterator[list[int]]:
-    """Their IDs in rising order, in steps whose payloads are small enough to read at once."""
-    after = 0
-    while found := list(records.filter(id__gt=after).order_by("id").values_list("id", "size")[:STEP_ROWS]):
+    """Their IDs, in steps whose payloads are small enough to read at once.
+
+    They rise by the first column that `records` is ordered by, which should lead an index, and then by ID.
+    """
+    column = str(next(iter(records.query.order_by), "id")).lstrip("-")
+    rows = records.order_by(column, "id").values_list("id", "size", column)
+    found = list(rows[:STEP_ROWS])
+    while found:
         step, total = list[int](), 0
-        for after, size in found:
+        for pk, size, _ in found:
             if step and total + size > STEP_BYTES:
                 yield step
                 step, total = [], 0
-            step.append(after)
+            step.append(pk)
             total += size
         yield step
+        # In two parts, so that each starts from its place in the index however many records share a value.
+        pk, _, value = found[-1]
+        found = list(rows.filter(**{column: value}, id__gt=pk)[:STEP_ROWS])
+        found += rows.filter(**{f"{column}__gt": value})[: STEP_ROWS - len(found)]

@@ -17,7 +17,7 @@ SECTIONS = (
     (
         "",
         "viewer",
-        ("overview", "batches", "failures", "unknown", "corrections", "imports", "destinations", "activity"),
+        ("overview", "batches", "failures", "unknown", "corrections", "imports", "destinations", "actions", "activity"),
     ),
     ("Admin", "admin", ("users", "tokens", "alerts", "storage")),
 )

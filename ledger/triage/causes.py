@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from django.db import transaction
 from django.db.models import OuterRef, Subquery, Sum
 
-from ledger.models import Cause, Record, Tally
+from ledger.models import Activity, Cause, Record, Tally
 from ledger.models.tally import hour_of
+from ledger.roles import Actor
+from ledger.text import storable
 
 TREND_HOURS = 24
+LONGEST_NOTE = 2000
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,16 @@ def top(now: datetime, limit: int = 50, **where: Any) -> list[Summary]:
 def count(**where: Any) -> int:
     """How many causes have open failures, so that a list cut short by `limit` can say so."""
     return int(_sizes(where).count())
+
+
+@transaction.atomic
+def set_note(cause: Cause, note: str, actor: Actor) -> None:
+    """How to fix it. Everyone who meets the cause reads this, viewers too."""
+    actor.require("support")
+    cause.note = storable(note.strip(), LONGEST_NOTE)
+    cause.save(update_fields=["note"])
+    summary = f"{'Wrote' if cause.note else 'Removed'} the note on how to fix {cause.code or 'a cause'}"
+    Activity.log(actor, "noted a cause", summary, cause.note, destination_id=cause.destination_id)
 
 
 def _sizes(where: dict[str, Any]) -> Any:

@@ -8,8 +8,10 @@ from datetime import datetime
 import msgspec
 from django.db.models import QuerySet
 
-from ledger.models import Record, sets
+from ledger.errors import Problem
+from ledger.models import Activity, Record, sets
 from ledger.models.walk import by_size
+from ledger.triage.filters import Filters
 
 FORMATS = ("jsonl", "csv")
 
@@ -61,6 +63,16 @@ def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
         [values],
     )
     return [Exported(*msgspec.structs.astuple(row)) for row in rows]
+
+
+def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
+    """Logs who took what. Payloads go only to those who may see them."""
+    if form not in FORMATS:
+        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
+    payloads = filters.actor.may("support")
+    summary = f"Exported {filters.describe()} as {form.upper()}, {'with' if payloads else 'without'} payloads"
+    Activity.log(filters.actor, "exported", summary, destination=filters.chosen.get("destination"))
+    return export(filters.records(), form, payloads)
 
 
 def export(records: QuerySet[Record], form: str, payloads: bool = True) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Which records someone means. Pages, the API, exports and commands all ask through this form."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from ledger.errors import Problem
 from ledger.models import Attempt, Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
 from ledger.roles import Actor
 from ledger.text import storable
+from ledger.transitions import verbs
 from ledger.triage import ageing
 
 MOST_COUNTED = 1000
@@ -175,6 +176,19 @@ class Filters(forms.Form):
         count = self.records().order_by().values("id")[: MOST_COUNTED + 1].count()
         return Total(min(count, MOST_COUNTED), count <= MOST_COUNTED)
 
+    def situations(self) -> set[str]:
+        """Those that its records may be in, as far as the tallies tell."""
+        state = self.chosen["state"]
+        if state == OPEN:
+            return open_situations(Tally.totals(Tally.CAUSE, **self.cause_tallies))
+        return set(verbs.SITUATIONS) if state == ALL else {verbs.UNPROCESSED if state in UNPROCESSED else state}
+
+    @property
+    def cause_tallies(self) -> dict[str, Any]:
+        """Narrows the tallies of causes to the chosen destination and cause."""
+        columns = {"destination": "destination_id", "cause": "subject"}
+        return {column: self.chosen[name].pk for name, column in columns.items() if name in self.chosen}
+
     def describe(self) -> str:
         """In words that anyone may read: searched text is left out, as it may be a payload's."""
         state = self.chosen["state"]
@@ -210,7 +224,7 @@ class Filters(forms.Form):
         if state in UNPROCESSED:
             return None if others else Tally.totals(Tally.CONSUMER, **where)[UNPROCESSED[state]]
         if self.only_open and others <= {"cause"}:
-            counts = Tally.totals(Tally.CAUSE, **where, **({"subject": chosen["cause"].pk} if others else {}))
+            counts = Tally.totals(Tally.CAUSE, **self.cause_tallies)
             return counts.total() if state == OPEN else counts[state]
         if not others <= {"import"}:
             return None
@@ -222,6 +236,11 @@ class Filters(forms.Form):
             unprocessed = self.records().filter(state=State.SUCCEEDED).order_by().count()
             return sum(counts[each] for each in State.OPEN) + unprocessed
         return sum(counts[each] for each in State.ALL) if state == ALL else counts[state]
+
+
+def open_situations(states: Iterable[str]) -> set[str]:
+    """As verbs know open failures in these states."""
+    return {verbs.UNPROCESSED if state == State.SUCCEEDED else state for state in states}
 
 
 def _label(name: str, value: Any) -> str:

@@ -6,8 +6,10 @@ from ledger.background.crew import Crew
 from ledger.background.drain import drain
 from ledger.errors import Problem
 from ledger.management import base
-from ledger.models import State, Tally
+from ledger.models import Action, State, Tally
+from ledger.roles import Actor
 from ledger.text import counts_in_words
+from ledger.triage.actions import in_words
 
 
 class Command(base.Command):
@@ -40,6 +42,8 @@ class Command(base.Command):
         counts = Tally.totals(Tally.STATE)
         summary = counts_in_words({state: counts[state] for state in State.ALL}) or "no records"
         self.say(f"{'Stopped after the calls in flight. ' if stopped else ''}The ledger holds {summary}.")
+        for action in Action.objects.filter(status__in=(Action.Status.RUNNING, Action.Status.HALTED)).order_by("id"):
+            self.say(f"Action {action.pk} is {action.status}: {in_words(action, Actor.at_terminal())}")
         if blocked and not stopped:
             raise Problem(
                 "\n".join(

@@ -3,23 +3,18 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ledger.management import base
-from ledger.models import Activity, Destination, Record, State
-from ledger.roles import Actor
-from ledger.triage.export import FORMATS, export
+from ledger.management.choosing import add_filters, filters_of
+from ledger.triage.export import FORMATS, export_filtered
+from ledger.triage.filters import ALL
 
 
 class Command(base.Command):
     help = "Write a destination's records to standard output."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("name")
-        parser.add_argument("--state", choices=State.ALL)
+        add_filters(parser)
         parser.add_argument("--format", choices=FORMATS, default="jsonl")
 
-    def handle(self, name: str, state: str | None, **options: Any) -> None:
-        destination = Destination.named(name)
-        records = Record.objects.filter(destination=destination, **({"state": state} if state else {}))
-        summary = f"Exported {state or 'all'} records of {destination}"
-        Activity.log(Actor.at_terminal(), "exported", summary, destination=destination)
-        sys.stdout.buffer.writelines(export(records, options["format"]))
+    def handle(self, **options: Any) -> None:
+        sys.stdout.buffer.writelines(export_filtered(filters_of(options, ALL), options["format"]))
         sys.stdout.flush()

@@ -4,7 +4,7 @@ action = preview(REQUEUE, records, actor, "cause 12 of orders")  # Or an iterabl
 action = start(action, actor, reason)  # A small one is done on return, and workers take a large one.
 """
 
-from ledger.triage.actions.control import cancel, cancel_import, go_on, perform, start
+from ledger.triage.actions.control import cancel, cancel_import, go_on, perform, role_for, start
 from ledger.triage.actions.freezing import Item, forget_previews, preview
 from ledger.triage.actions.reports import RESULTS, in_words, results, skips
 from ledger.triage.actions.running import due, run
@@ -26,6 +26,7 @@ __all__ = [
     "perform",
     "preview",
     "results",
+    "role_for",
     "run",
     "skips",
     "start",

@@ -114,8 +114,13 @@ def cancel_import(imported: Import, actor: Actor, reason: str) -> Action:
     return start(action, actor, reason)
 
 
+def role_for(action: Action) -> str:
+    """The least role that may start, cancel or resume it."""
+    return "operator" if action.imported_id else VERBS[action.verb].role
+
+
 def _locked(action: Action, actor: Actor) -> Action:
-    actor.require("operator" if action.imported_id else VERBS[action.verb].role)
+    actor.require(role_for(action))
     if not (found := Action.objects.select_for_update().filter(pk=action.pk).first()):
         raise Problem("This preview is no longer kept. Choose the records again.")
     return found

@@ -46,9 +46,8 @@ def judge(action: Action) -> list[Watched]:
     rows = sets.select(Watched, f"FROM ledger_record WHERE id IN ({chosen})", [action.pk])
     stuck, fates = _stuck_groups(rows), defaultdict[str, list[Watched]](list)
     for row in rows:
-        fates["" if row.turn == Turn.WAITING and (row.destination_id, row.group_key) in stuck else _fate(row)].append(
-            row
-        )
+        held_back = row.turn == Turn.WAITING and (row.destination_id, row.group_key) in stuck
+        fates["" if held_back else _fate(row)].append(row)
     watched = fates.pop(ActionItem.WATCHED, [])
     for fate, judged in fates.items():
         set_fate(action, [row.id for row in judged], fate)

@@ -1,0 +1,31 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from ledger.management import base
+from ledger.management.choosing import see_through
+from ledger.models import Destination
+from ledger.roles import Actor
+from ledger.transitions.verbs import ARRIVED
+from ledger.triage import actions, sightings
+
+
+class Command(base.Command):
+    help = "Settle the unknowns whose event IDs a consumer has seen."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", help="the destination")
+        parser.add_argument("--arrived", required=True, metavar="FILE", help="event IDs, one a line; - reads the input")
+        parser.add_argument("--reason", required=True, help="kept in each record's history")
+
+    def handle(self, name: str, arrived: str, reason: str, **options: Any) -> None:
+        destination, actor = Destination.named(name), Actor.at_terminal()
+        ARRIVED.check(actor, reason)
+        with base.input_file(arrived) as path:
+            found = sightings.match(destination, path, arrived, actor)
+        self.say(found.in_words())
+        for event_id in found.unmatched:
+            self.say(f"  {event_id}")
+        if found.action.left:
+            see_through(self, actions.start(found.action, actor, reason))
+        else:
+            self.say("Nothing was changed.")

@@ -1,0 +1,124 @@
+"""The event IDs that a consumer saw, from a list as people paste or save it."""
+
+import re
+import zipfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ledger import payloads
+from ledger.errors import Problem
+from ledger.intake import files
+from ledger.intake.files.header import is_id
+from ledger.intake.files.limits import in_mib
+from ledger.intake.files.text import Text
+from ledger.intake.rows import id_field_of
+from ledger.models import Action, Destination, Record
+from ledger.models.walk import STEP_ROWS
+from ledger.roles import Actor
+from ledger.text import plural, storable
+from ledger.transitions.verbs import ARRIVED
+from ledger.triage import actions
+
+LARGEST = 32 * 2**20
+MOST_LISTED = 1000
+SEPARATOR = re.compile(r"[,;\t|]")
+PADDING = " \t\u00a0\u200b\ufeff"
+
+
+@dataclass(frozen=True)
+class Match:
+    action: Action  # A preview of "It arrived" for those in doubt.
+    not_in_doubt: int
+    missing: int
+    unmatched: list[str]  # The first of the missing.
+
+    def in_words(self) -> str:
+        read = self.action.total + self.not_in_doubt + self.missing
+        cut = f" (the first {len(self.unmatched):,} are listed)" if self.missing > len(self.unmatched) else ""
+        return (
+            f"{plural(read, 'event ID')} read: {self.action.total:,} in doubt, {self.not_in_doubt:,} not in doubt, "
+            f"{self.missing:,} matched no record{cut}."
+        )
+
+
+def match(destination: Destination, path: Path, name: str, actor: Actor) -> Match:
+    actor.require(ARRIVED.role)
+    cleaned = (storable(each, None).strip(PADDING) for each in _read(destination, path, name))
+    if not (listed := list(dict.fromkeys(filter(None, cleaned)))):
+        raise Problem("The list holds no event IDs.")
+    records, doubted, missing = Record.objects.filter(destination=destination), dict[int, bool](), list[str]()
+    for start in range(0, len(listed), STEP_ROWS):
+        spellings = {text: _spellings(text) for text in listed[start : start + STEP_ROWS]}
+        found = records.filter(event_id__among={each for ways in spellings.values() for each in ways})
+        known = {row[0]: row for row in found.values_list("event_id", "id", "doubt_since")}
+        for text, ways in spellings.items():
+            if row := next((known[way] for way in ways if way in known), None):
+                doubted[row[1]] = bool(row[2])
+            elif not _is_heading(ways[-1], destination):
+                missing.append(text)
+    if not doubted and any(SEPARATOR.search(_spellings(text)[-1]) for text in missing):
+        raise Problem("The lines hold several values. Give one event ID a line, or head their column 'event_id'.")
+    items = [actions.Item(pk) for pk, in_doubt in doubted.items() if in_doubt]
+    action = actions.preview(ARRIVED, items, actor, f"event IDs that the consumer of {destination} saw")
+    return Match(action, len(doubted) - len(items), len(missing), [storable(t, 200) for t in missing[:MOST_LISTED]])
+
+
+def _is_heading(text: str, destination: Destination) -> bool:
+    return is_id(text, "") or is_id(text, destination.policy.id_field)
+
+
+def _spellings(text: str) -> list[str]:
+    """As written first, since an event ID may itself hold quotes or commas. Then as a spreadsheet or code has it."""
+    bare = text.strip(",;" + PADDING)
+    if len(bare) > 1 and bare[0] == bare[-1] and bare[0] in "\"'":
+        bare = bare[1:-1].replace('""', '"').strip(PADDING)
+    return [text, bare, bare.removeprefix("'")]
+
+
+def _read(destination: Destination, path: Path, name: str) -> list[str]:
+    if path.stat().st_size > LARGEST:
+        raise Problem(f"The list is larger than the limit of {in_mib(LARGEST)}. Split it.")
+    if zipfile.is_zipfile(path):  # A workbook.
+        return _column(destination, path, name)
+    with Text.of(lambda: path.open("rb")).open("") as stream:
+        text = stream.read().strip()
+    if "\0" in text:
+        raise Problem("The list is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8.")
+    if re.match(r'\[?\s*\{\s*"', text):
+        return _column(destination, path, name)
+    with suppress(Problem):
+        if text.startswith("[") and isinstance(values := payloads.parse(text), list):
+            return [str(value) for value in values]
+    lines = [line for line in re.split(r"[\r\n]+", text) if not re.fullmatch(r'[,;\s"]*|"?sep=."?[,;\s]*', line)]
+    for line in lines[:5]:  # There may be a title above the heading.
+        cells = [cell.strip(' "') for cell in SEPARATOR.split(line) if cell.strip(' "')]
+        if len(lines) > 1 and len(cells) > 1 and any(_is_heading(cell, destination) for cell in cells):
+            return _column(destination, path, name)
+    # Several values on each of several lines could be columns, of which only one holds event IDs.
+    if len(lines) == 1 and not destination.records.filter(event_id__in=_spellings(storable(lines[0]))).exists():
+        return SEPARATOR.split(lines[0])
+    return lines
+
+
+def _column(destination: Destination, path: Path, name: str) -> list[str]:
+    """The event IDs of a table, or of JSON objects."""
+    reading = files.read(path, name, id_field=destination.policy.id_field)
+    reading.count()
+    field, ids = "", []
+    # An export names it `event_id`, whatever the destination's payloads do.
+    for wanted in ("event_id", destination.policy.id_field, "id"):
+        with suppress(Problem):
+            field = field or id_field_of(reading.fields, wanted)
+    if not field and len(reading.fields) == 1 and isinstance(reading, files.Table):
+        field = reading.fields[0]
+        ids.append(field)  # It has no heading.
+    if not field:
+        raise Problem("It is not clear which field holds the event IDs. Name it 'event_id'.")
+    for row in reading.rows():
+        if row.error:
+            raise Problem(f"Line {row.line:,} cannot be read. {row.error}")
+        if not (event_id := payloads.text_at(payloads.parse(row.payload), field)):
+            raise Problem(f"Line {row.line:,} has no '{storable(field, 80)}'.")
+        ids.append(event_id)
+    return ids

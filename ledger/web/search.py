@@ -1,0 +1,36 @@
+"""The one search box."""
+
+from django.db.models import prefetch_related_objects
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from ledger.triage import search as finding
+from ledger.triage.filters import Filters
+from ledger.web.access import Request, allow
+from ledger.web.batches import with_open_failures
+from ledger.web.failures import records_page
+
+
+@allow("viewer")
+def search(request: Request) -> HttpResponse:
+    text = request.GET.get("q", "").strip()
+    found = finding.search(text)
+    prefetch_related_objects(found.batches, "destination")
+    for batch in with_open_failures(found.batches):
+        batch.destination_name = batch.destination.name
+    return render(request, "search/page.html", {"text": text, "found": found})
+
+
+@allow("viewer")
+def mentions(request: Request) -> HttpResponse:
+    """No index serves this part, so the page asks for it once the rest is shown."""
+    filters = Filters.parse({"q": request.GET.get("q", "")}, request.actor)
+    page = records_page(request, filters, finding.MOST) if "q" in filters.chosen else None
+    return render(request, "search/mentions.html", {"page": page, "text": filters.chosen.get("q"), "plain": True})
+
+
+urlpatterns = [
+    path("search/", search, name="search"),
+    path("search/mentions/", mentions, name="mentions"),
+]

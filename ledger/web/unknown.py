@@ -1,0 +1,66 @@
+"""Records that may have been written: why, and the ways out."""
+
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import path
+
+from ledger.errors import Problem
+from ledger.models import Destination, State, Tally
+from ledger.triage import sightings, unknowns
+from ledger.triage.filters import Filters
+from ledger.web.access import Request, allow
+from ledger.web.actions import show_preview
+from ledger.web.failures import about, records_page
+
+
+class SeenForm(forms.Form):
+    destination = forms.ModelChoiceField(Destination.objects.all(), to_field_name="name", empty_label=None)
+    pasted = forms.CharField(
+        label="Paste the event IDs, one a line", required=False, widget=forms.Textarea({"rows": 7, "class": "mono"})
+    )
+    file = forms.FileField(
+        label="Or upload them",
+        required=False,
+        help_text="A plain list, or CSV, XLSX or JSON with a field named event_id or id.",
+    )
+
+    def clean(self) -> None:
+        if not self.errors and bool(self.cleaned_data["pasted"]) == bool(self.cleaned_data["file"]):
+            raise forms.ValidationError("Either paste the event IDs or choose a file.")
+
+
+@allow("viewer")
+def unknown(request: Request) -> HttpResponse:
+    filters = Filters.parse(request.GET, request.actor, state=State.UNKNOWN, ignore=("after", "before"))
+    if filters.chosen["state"] != State.UNKNOWN:
+        raise Problem("This page lists only unknown records. The Failures page has the others.")
+    page = records_page(request, filters)
+    context = about(request, filters) | {"page": page, "doubts": unknowns.explain(page.rows)}
+    return render(request, "failures/unknown.html", context)
+
+
+@allow("operator")
+def seen(request: Request) -> HttpResponse:
+    doubts = Tally.by("destination", Tally.STATE, label=State.UNKNOWN)
+    likeliest = Destination.objects.filter(pk=max(doubts, key=lambda pk: doubts[pk].total(), default=None)).first()
+    initial = {"destination": request.GET.get("destination") or likeliest}
+    form = SeenForm(request.POST, request.FILES) if request.method == "POST" else SeenForm(initial=initial)
+    if not form.is_valid():
+        return render(request, "failures/seen.html", {"form": form})
+    file = form.cleaned_data["file"]
+    with NamedTemporaryFile() as copy:
+        copy.writelines(file.chunks() if file else [form.cleaned_data["pasted"].encode()])
+        copy.flush()
+        name = file.name if file else "The list"
+        match = sightings.match(form.cleaned_data["destination"], Path(copy.name), name, request.actor)
+    return show_preview(request, match.action, match=match)
+
+
+urlpatterns = [
+    path("unknown/", unknown, name="unknown"),
+    path("unknown/seen/", seen, name="seen"),
+]
