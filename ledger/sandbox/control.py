@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
@@ -26,7 +27,8 @@ class Sandbox:
 
     def __enter__(self) -> Self:
         self._server, self._loop = Server(self._world), asyncio.new_event_loop()
-        url = self._loop.run_until_complete(self._server.start(self._port))
+        with ThreadPoolExecutor(1) as pool:  # This thread may run a loop already, as it does under Playwright.
+            url = pool.submit(self._loop.run_until_complete, self._server.start(self._port)).result()
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[self._server.run()], daemon=True)
         self._thread.start()
         return self._join(url)
