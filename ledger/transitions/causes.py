@@ -11,7 +11,7 @@ Failure = tuple[int, str, str]  # Destination, code and message.
 
 _VARIABLE = re.compile(
     r"""
-    "(?:[^"\\]|\\.)*(?:"|$) | (?<!\w)'.*?(?:'(?!\w)|$) | `[^`]*` | “[^”]*” | ‘[^’]*’    # quoted, perhaps cut short
+    "(?:[^"\\]|\\.)*(?:"|\\?$) | (?<!\w)'.*?(?:'(?!\w)|$) | `[^`]*` | “[^”]*” | ‘[^’]*’ # quoted, perhaps cut short
     | (?<![\w.+-])[\w.+-]+@[\w.-]*\w | \b(?:[a-z]+://|arn:)\S*[^\s.,;)]                 # addresses
     | \b[a-f]{16,}\b
     | (?<![\w-])(?=[\w-]*\d)[\w-]+(?:[.,:/+][\w-]*\d[\w-]*)*                            # any word with a digit
@@ -24,6 +24,7 @@ _LIST_INDEX = re.compile(r"\.\d+(?=[.:])")
 
 
 def pattern_of(code: str, message: str) -> str:
+    message = message[:1000]  # Masking hostile text takes the square of its length.
     masked = _LIST_INDEX.sub(".…", message) if code in _OUR_CODES else _VARIABLE.sub("…", message)
     return " ".join(masked.split())[:200]
 

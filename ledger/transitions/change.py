@@ -33,7 +33,9 @@ class Change:
         self._resolutions = defaultdict[str, list[int]](list)
 
     def lock(self, ids: Iterable[int]) -> list[RecordRow]:
-        return self.track(read_records(ids, "FOR NO KEY UPDATE"))
+        rows = read_records(ids, "FOR NO KEY UPDATE")
+        doubts.lock_batches([row.id for row in rows if row.doubt_since or row.arrived])
+        return self.track(rows)
 
     def track(self, locked: list[RecordRow]) -> list[RecordRow]:
         for row in locked:

@@ -14,6 +14,22 @@ def unresolved(record_ids: Sequence[int]) -> QuerySet[Attempt]:
     return Attempt.objects.filter(record__among=record_ids, outcome=Outcome.UNKNOWN, resolution="")
 
 
+def lock_batches(record_ids: Sequence[int]) -> None:
+    """All that resolving these records could touch, at once and in order, so that two transactions cannot deadlock."""
+    if record_ids and sets.on_postgres():
+        _lock(
+            set(
+                Attempt.objects.filter(record__among=record_ids, outcome=Outcome.UNKNOWN).values_list(
+                    "batch_id", flat=True
+                )
+            )
+        )
+
+
+def _lock(batches: set[int]) -> None:
+    list(Batch.objects.select_for_update().filter(id__among=batches).order_by("id").values_list("id"))
+
+
 def resolve(record_ids: Sequence[int], resolution: str, actor: Actor, now: datetime) -> None:
     amend(unresolved(record_ids), resolution=resolution, resolved_at=now, resolved_by=actor.name)
 
@@ -28,8 +44,7 @@ def amend(attempts: QuerySet[Attempt], **values: Any) -> None:
     batches = set(attempts.values_list("batch_id", flat=True))
     if not batches:
         return
-    # Locked first, so that the count below sees what others have resolved in the same batches.
-    list(Batch.objects.select_for_update().filter(id__among=batches).order_by("id").values_list("id"))
+    _lock(batches)  # First, so that the count below sees what others have resolved in the same batches.
     attempts.update(**values)
     chosen, ids = sets.among("id", batches)
     sets.execute(

@@ -9,6 +9,7 @@ from django.db import transaction
 from msgspec import Struct
 
 from ledger.models import Consumer, Destination, Record, Resolution, Revision, State, sets
+from ledger.transitions import retry
 from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, RevisionRow
 
@@ -39,6 +40,7 @@ def confirm(change: Change, row: RecordRow, resolution: str) -> None:
     if row.doubt_since or row.arrived:
         change.resolve(row, resolution)
     if row.state == State.SENDING:  # Its group waits for the call in flight, which then settles it.
+        row.duplicated |= retry.may_duplicate(row, change.destination(row), change.now)
         row.arrived, row.doubt_since = True, None
     else:
         succeed(row, change.destination(row), change.now)

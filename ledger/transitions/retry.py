@@ -25,6 +25,11 @@ def window_left(row: RecordRow, destination: Destination, now: datetime) -> floa
     return usable - (now - row.doubt_since).total_seconds()
 
 
+def may_duplicate(row: RecordRow, destination: Destination, now: datetime) -> bool:
+    """Whether a write that starts now could be a second copy."""
+    return bool(row.doubt_since) and window_left(row, destination, now) <= 0
+
+
 def resend_allowed_for(row: RecordRow, destination: Destination, now: datetime) -> float:
     """Seconds for which a record may still be sent; zero or less if its doubt forbids that."""
     if not row.doubt_since or row.risk_accepted or destination.policy.on_unknown == "resend":

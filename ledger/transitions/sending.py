@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from msgspec import Struct
 
 from ledger.errors import Flaw
-from ledger.models import Attempt, Batch, Destination, State, Turn, sets
+from ledger.models import Attempt, Batch, Destination, Record, State, Turn, sets
 from ledger.providers.base import Entry, Reply
 from ledger.transitions import retry
 from ledger.transitions.change import Change
-from ledger.transitions.rows import RecordRow
+from ledger.transitions.rows import RecordRow, read_records
 
 START_WITHIN = 5  # Seconds. The lease covers this, connecting, reading, and a moment to settle.
 VACANCY_STEP = 2000
@@ -51,14 +51,23 @@ def fill_vacancies(destination: Destination, now: datetime) -> None:
         return
     groups = {found.next: found.group_key for found in candidates if found.next and not found.head}
     change = Change(now)
-    for row in change.lock(groups):
+    # Waiting could deadlock, as this transaction holds the records that it has just settled.
+    for row in change.track(read_records(groups, "FOR NO KEY UPDATE SKIP LOCKED")):
         # One that a person has just moved left a vacancy of its own.
-        if row.turn == Turn.WAITING and row.group_key == groups[row.id]:
+        if row.turn == Turn.WAITING and row.group_key == groups[row.id] and not _moved_back(row):
             row.turn = Turn.HEAD
             row.due_at = now if row.state in (State.PENDING, State.RETRYING) else None
     change.save()
-    chosen, ids = sets.among("id", [found.vacancy for found in candidates])
+    skipped = groups.keys() - change.rows.keys()
+    chosen, ids = sets.among("id", [found.vacancy for found in candidates if found.next not in skipped])
     sets.execute(f"DELETE FROM ledger_vacancy WHERE {chosen}", [ids])
+
+
+def _moved_back(row: RecordRow) -> bool:
+    if row.position == row.id:  # It has never left its place.
+        return False
+    line = Record.objects.filter(destination_id=row.destination_id, group_key=row.group_key, turn=Turn.WAITING)
+    return line.filter(position__lt=row.position).exists()
 
 
 def lock_due(change: Change, destination: Destination, limit: int, newest: bool = False) -> list[RecordRow]:
@@ -101,6 +110,8 @@ def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> No
     for call, batch_id in zip(calls, sets.reserve_ids(Batch, len(calls)), strict=True):
         call.batch_id, seconds = batch_id, float(START_WITHIN)
         for entry_id, row in enumerate(call.rows):
+            if row.doubt_since and not row.risk_accepted:
+                _log_resend(change, destination, row)
             row.state, row.due_at, row.batch_id = State.SENDING, None, batch_id
             row.attempts += 1
             attempts.append((row.id, row.attempts, batch_id, entry_id, row.revision))
@@ -118,3 +129,11 @@ def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> No
     sets.insert(Batch, len(calls), batches)
     names = ("record_id", "number", "batch_id", "entry_id", "revision")
     sets.insert(Attempt, len(attempts), sets.transpose(names, attempts))
+
+
+def _log_resend(change: Change, destination: Destination, row: RecordRow) -> None:
+    """Settings change, so history keeps what allowed it. `verify` objects to a resend that has no such line."""
+    if not retry.may_duplicate(row, destination, change.now):
+        change.log(row, "resent automatically", "The destination still ignores a repeat of it.")
+    elif destination.policy.on_unknown == "resend":
+        change.log(row, "resent automatically", "The destination is set to resend unknowns.")
