@@ -73,8 +73,9 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
         <> COALESCE((SELECT c.destination_id FROM ledger_cause c WHERE c.id = r.cause_id), 0)""",
     "the state that it would return to is wrong": """
         (r.prior_state <> '') <> (r.state IN ('correcting', 'discarded'))""",
-    "it holds a person's leave to resend that does not apply": f"""r.risk_accepted AND (r.doubt_since IS NULL AND NOT r.arrived
-        OR (NOT r.pruned AND NOT EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'resent in spite of doubt')))""",
+    "it holds a person's leave to resend that does not apply": f"""r.risk_accepted
+        AND ((r.doubt_since IS NULL AND NOT r.arrived) OR NOT EXISTS (SELECT 1 {_HISTORY}
+            AND h.revision = r.revision AND h.verb = 'resent in spite of doubt'))""",
     "the deadline for its receipt is wrong": "(r.receipt_due_at IS NOT NULL) <> (r.consumer = 'awaited')",
     "it is due when it must not be sent, or would never be sent": """r.state <> 'unknown'
         AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.turn <> 'waiting')""",

@@ -19,7 +19,7 @@ RECENT_BATCHES = 200
 def verify() -> list[str]:
     """A sentence for each thing that disagrees, up to a few of each kind. None if the ledger balances."""
     with snapshot():
-        return [*_records("true"), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
+        return [*_records("true"), *_order(), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
 
 
 def verify_recent() -> list[str]:
@@ -44,6 +44,12 @@ def _records(scope: str, *params: Any) -> Iterator[str]:
     what = "r.event_id, (SELECT name FROM ledger_destination d WHERE d.id = r.destination_id), r.state"
     for (event_id, destination, state), broken in _breaking(rules.RECORDS, what, "ledger_record r", scope, params):
         yield f"Record {event_id} of {destination} ({state}): {broken}."
+
+
+def _order() -> Iterator[str]:
+    ids = [pk for (pk,) in _rows(f"{rules.overtakers(connection.vendor)} LIMIT {SHOWN}")]
+    for event_id, destination in Record.objects.filter(id__in=ids).values_list("event_id", "destination__name"):
+        yield f"Record {event_id} of {destination}: it overtook an earlier record of its group."
 
 
 def _batches(scope: str, *params: Any) -> Iterator[str]:
