@@ -7,12 +7,13 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 
-.PHONY: help demo run test lint lock clean
+.PHONY: help demo run test faults lint lock clean
 
 help:
 	@echo "make demo   Serve BatchOps with sample records and a stand-in provider"
 	@echo "make run    Serve a real installation"
 	@echo "make test   Run the tests (TEST_DATABASE=postgresql for PostgreSQL)"
+	@echo "make faults Deliver 500,000 records through kills and outages, and check every one"
 	@echo "make lint   Check style, types, import layers and migrations"
 	@echo "make lock   Derive the requirements files from pyproject.toml (needs uv)"
 	@echo "make clean  Remove .venv and the caches, but no data"
@@ -25,6 +26,9 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+faults: .venv/installed-dev
+	$(BIN)/python -m tests.faults.run $(ARGS)
 
 # The last two load the settings, and so get a data folder that is thrown away.
 lint: .venv/installed-dev
