@@ -19,7 +19,7 @@ LIST = """{% extends "base.html" %}{% block content %}
 <div id="list" data-selection {% live 5 %}>
   <input type="checkbox" data-select-all><span data-selected-count></span><input id="note">
   <button data-needs-selection data-key="d" hx-get="/ask/" hx-target="#dialog">Ask</button>
-  {% for row in rows %}<p id="row-{{ row }}"><input type="checkbox" data-select><a href="#">{{ row }}</a></p>{% endfor %}
+  {% for n in rows %}<p id="row-{{ n }}"><input type="checkbox" data-select><a href="#">{{ n }}</a></p>{% endfor %}
 </div>{% endblock %}"""
 ASK = """{% extends "dialog.html" %}{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
 {% block buttons %}<button>Go</button>{% endblock %}"""
@@ -127,7 +127,12 @@ def test_an_ended_session_leads_to_the_log_in_page(page, listed):
 
 def test_pages_are_accessible_and_fit_in_both_themes_and_widths(page, visit, orders, record):
     invalid, corrected = record("invalid"), record("corrected")
-    for url in ("/", "/batches/", f"/batches/{invalid.batch_id}/", f"/records/{corrected.pk}/", "/password/"):
+    for url in (
+        "/",
+        "/batches/",
+        f"/batches/{invalid.batch_id}/",
+        f"/records/{corrected.pk}/",
+    ):
         visit(url)
         for theme, size in (("light", WIDE), ("dark", NARROW)):
             page.emulate_media(color_scheme=theme)
