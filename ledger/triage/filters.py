@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from django import forms
 from django.contrib.auth import get_user_model
@@ -32,7 +33,8 @@ AGES = {bucket.key: bucket for bucket in ageing.BUCKETS}
 NOBODY = "none"
 
 
-class Total(NamedTuple):
+@dataclass(frozen=True)
+class Total:
     number: int
     exact: bool = True
 
