@@ -1,6 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path
 
 urlpatterns: list[URLPattern | URLResolver] = [
+    path("", include("ledger.api.urls")),
     path("", include("ledger.web.urls")),
 ]
 

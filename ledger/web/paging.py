@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from django.core.exceptions import ValidationError
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from ledger.errors import Problem
+from ledger.models.keyset import beyond
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
@@ -62,27 +61,10 @@ def window(request: HttpRequest, rows: QuerySet[Any, T], order: Sequence[str] = 
     if backwards:
         order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
     if cursor:
-        rows = rows.filter(_beyond(rows.model, order, cursor))
+        rows = rows.filter(beyond(rows.model, order, cursor))
     return list(rows.order_by(*order)[: size + 1])
 
 
 def _cursor(request: HttpRequest) -> tuple[bool, list[str]]:
     backwards = "before" in request.GET
     return backwards, request.GET.getlist("before" if backwards else "after")
-
-
-def _beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q:
-    condition = Q()
-    try:
-        for column, text in reversed(list(zip(order, cursor, strict=True))):
-            name, past = column.lstrip("-"), "lt" if column.startswith("-") else "gt"
-            field: Any = model._meta.get_field(name)
-            field = getattr(field, "target_field", field)
-            value = field.to_python(text)
-            field.run_validators(value)
-            strictly = Q((f"{name}__{past}", value))
-            # With the bound outside the OR, both databases start the index scan at the cursor.
-            condition = Q((f"{name}__{past}e", value)) & (strictly | condition) if condition else strictly
-    except (ValueError, ValidationError):
-        raise Problem("This link to a page of the list is damaged. Start again from the first page.") from None
-    return condition

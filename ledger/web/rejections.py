@@ -92,6 +92,6 @@ def download(request: Request, pk: int) -> StreamingHttpResponse:
 urlpatterns = [
     path("imports/rejections/", open_rejections, name="rejections"),
     path("rejections/<int:pk>/", review, name="rejection"),
-    path("imports/<int:pk>/dismiss/", dismiss, name="dismiss-rejections"),
-    path("imports/<int:pk>/rejected/", download, name="download-rejections"),
+    path("imports/<int:pk>/dismiss/", dismiss, name="dismiss_rejections"),
+    path("imports/<int:pk>/rejected/", download, name="download_rejections"),
 ]

@@ -66,7 +66,7 @@ def upload(request: Request) -> HttpResponse:
         return render(request, "imports/upload.html", {"form": form})
     file = form.cleaned_data["file"]
     kept = uploads.keep(form.cleaned_data["destination"], file.name, file, file.size, request.actor)
-    url = reverse("upload-preview", args=[kept.pk])
+    url = reverse("upload_preview", args=[kept.pk])
     return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
 
 
@@ -97,6 +97,6 @@ def abandon(request: Request, pk: int) -> HttpResponse:
 
 urlpatterns = [
     path("imports/upload/", upload, name="upload"),
-    path("imports/uploads/<int:pk>/", preview, name="upload-preview"),
-    path("imports/uploads/<int:pk>/abandon/", abandon, name="abandon-upload"),
+    path("imports/uploads/<int:pk>/", preview, name="upload_preview"),
+    path("imports/uploads/<int:pk>/abandon/", abandon, name="abandon_upload"),
 ]

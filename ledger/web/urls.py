@@ -7,10 +7,13 @@ PAGES = [
     "actions",
     "batches",
     "failures",
+    "imports",
     "overview",
     "record",
+    "rejections",
     "search",
     "unknown",
+    "uploads",
 ]
 
 urlpatterns = [path("", include(f"ledger.web.{page}")) for page in PAGES]

@@ -4,13 +4,14 @@ import io
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
 from ledger.errors import Problem
 from ledger.intake.files import limits
 from ledger.intake.files.delimited import Delimited
-from ledger.intake.files.objects import Array, Lines
+from ledger.intake.files.objects import Array, Lines, Objects, row_of
 from ledger.intake.files.reading import Reading
 from ledger.intake.files.table import Table
 from ledger.intake.files.text import ADVICE, Source, Text
@@ -87,6 +88,8 @@ def _request(body: bytes) -> Text:
     return Text(partial(io.BytesIO, body), "utf_8", "UTF-8", advice="Send the request's body as UTF-8.")
 
 
-def _checked(reading: Reading) -> Iterator[Row]:
-    reading.count()
-    return reading.rows()
+def _checked(reading: Objects) -> Iterator[Row]:
+    texts = list(islice(reading.texts(), limits.REQUEST_ROWS + 1))
+    if len(texts) > limits.REQUEST_ROWS:
+        raise limits.TooLarge(f"A request may hold at most {limits.REQUEST_ROWS:,} records. Send it in parts.")
+    return starmap(row_of, texts)

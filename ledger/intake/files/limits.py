@@ -1,5 +1,7 @@
 """How much a file may hold. docs/files.md states the same figures."""
 
+from ledger.errors import Problem
+
 MIB = 1024 * 1024
 
 FILE_BYTES = 4096 * MIB
@@ -8,12 +10,20 @@ ROW_BYTES = 16 * MIB  # Above every provider's own limit, so that theirs is the 
 NESTING = 100
 COLUMNS = 2_000
 
+# For the API. docs/integration.md states these.
+REQUEST_BYTES = 32 * MIB
+REQUEST_ROWS = 100_000
+
 # A sheet is held in memory whole, as a grid that includes its empty cells.
 WORKBOOK_BYTES = 512 * MIB  # Unpacked.
 SHEET_CELLS = 10_000_000
 
 # A CSV row or an array's element must be parsed to find where the next begins. Past this, we stop looking.
 SCAN_CHARACTERS = 2 * ROW_BYTES
+
+
+class TooLarge(Problem):
+    pass
 
 
 def in_mib(size: int) -> str:

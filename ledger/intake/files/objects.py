@@ -29,19 +29,19 @@ class Objects(Reading):
         return next((list(row.document) for row in islice(self.rows(), 100) if not row.error), [])
 
     def count(self) -> int:
-        return sum(1 for _ in self._texts())
+        return sum(1 for _ in self.texts())
 
     def rows(self) -> Iterator[Row]:
-        return (row_of(line, payload) for line, payload in self._texts())
+        return (row_of(line, payload) for line, payload in self.texts())
 
-    def _texts(self) -> Iterator[tuple[int, str]]:
+    def texts(self) -> Iterator[tuple[int, str]]:
         raise NotImplementedError
 
 
 class Lines(Objects):
     format = "JSON Lines"
 
-    def _texts(self) -> Iterator[tuple[int, str]]:
+    def texts(self) -> Iterator[tuple[int, str]]:
         longest = limits.ROW_BYTES + 2
         with self.text.open("\n") as stream:
             for number, line in enumerate(iter(partial(stream.readline, longest), ""), 1):
@@ -60,11 +60,11 @@ class Array(Objects):
     def __init__(self, text: Text, *, by_position: bool = False) -> None:
         super().__init__(text)
         self.by_position = by_position
-        if not by_position and any(a[0] == b[0] for a, b in pairwise(islice(self._texts(), 20))):
+        if not by_position and any(a[0] == b[0] for a, b in pairwise(islice(self.texts(), 20))):
             self.by_position = True
             self.notes.append("The array's elements share lines, so rows are numbered by their place in it.")
 
-    def _texts(self) -> Iterator[tuple[int, str]]:
+    def texts(self) -> Iterator[tuple[int, str]]:
         with self.text.open("") as stream:
             for position, (line, element) in enumerate(_Scanner(stream).elements(), 1):
                 yield position if self.by_position else line, element

@@ -1,0 +1,1 @@
+"""The REST API. docs/integration.md describes it, and /api/v1/docs lists every endpoint."""

@@ -1,0 +1,28 @@
+"""Where a page of a list starts, for pages and the API alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db.models import Model, Q
+
+from ledger.errors import Problem
+
+DAMAGED = "This link to a page of the list is damaged. Start again from the first page."
+
+
+def beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q:
+    condition = Q()
+    try:
+        for column, text in reversed(list(zip(order, cursor, strict=True))):
+            name, past = column.lstrip("-"), "lt" if column.startswith("-") else "gt"
+            field: Any = model._meta.get_field(name)
+            field = getattr(field, "target_field", field)
+            value = field.to_python(text)
+            field.run_validators(value)
+            strictly = Q((f"{name}__{past}", value))
+            # With the bound outside the OR, both databases start the index scan at the cursor.
+            condition = Q((f"{name}__{past}e", value)) & (strictly | condition) if condition else strictly
+    except (ValueError, ValidationError):
+        raise Problem(DAMAGED) from None
+    return condition
