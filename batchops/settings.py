@@ -65,6 +65,7 @@ if _public.scheme == "https":
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "ledger.web.monitoring.MonitoringMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -140,6 +141,11 @@ LOGGING = {
     "disable_existing_loggers": False,
     "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "loggers": {"django.request": {"level": "ERROR"}},  # A refused or missing page is not news.
+    "loggers": {
+        "django.request": {"level": "ERROR"},  # A refused or missing page is not news.
+        # These quote the URLs of alert channels, which are secrets.
+        "apprise": {"level": "WARNING", "propagate": False},
+        "urllib3": {"level": "ERROR"},
+    },
     "root": {"handlers": ["stderr"], "level": env.str("BATCHOPS_LOG_LEVEL", "WARNING")},
 }

@@ -11,3 +11,11 @@ class Flaw(Problem):
     def __init__(self, code: str, message: str, field: str = "") -> None:
         super().__init__(message)
         self.code, self.message, self.field = code, message, field
+
+
+class BadFields(Problem):
+    """What is wrong with each named field or setting, so that a form can show it there. "" stands for the whole."""
+
+    def __init__(self, text: str = "", /, **errors: str) -> None:
+        super().__init__(text or " ".join(errors.values()))
+        self.errors = errors

@@ -13,6 +13,7 @@ from ledger.models import Tally
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
 from ledger.triage import actions
+from ledger.triage.alerts import telling, watch
 from ledger.upkeep.verify import check_recent
 
 
@@ -38,6 +39,7 @@ class Chore:
 
 WORK = {
     "deliver": Work(due_destinations, deliver),
+    "tell": Work(telling.due_channels, telling.tell),
     "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),
 }
@@ -49,5 +51,6 @@ CHORES = {
     "find": Chore(10, find_unknowns),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "uploads": Chore(10, uploads.tidy),
+    "watch": Chore(10, lambda: watch.look(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),
 }

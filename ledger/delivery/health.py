@@ -55,8 +55,8 @@ def hold(destination: Destination, why: Result, now: datetime) -> None:
     if not destination.held_at:
         destination.held_at, destination.probes = now, 0
         schedule_probe(destination, now)
-        summary = f"Held {destination}: {destination.hold_reason} ({destination.hold_code})"
-        Activity.log(SYSTEM, "held", summary, destination=destination, at=now)
+        summary = f"Held {destination} ({destination.hold_code})"
+        Activity.log(SYSTEM, "held", summary, destination.hold_reason, destination=destination, at=now)
 
 
 def schedule_probe(destination: Destination, now: datetime) -> None:

@@ -1,3 +1,4 @@
+import django.core.serializers.json
 import django.db.models.deletion
 import django.db.models.expressions
 import django.utils.timezone
@@ -15,6 +16,29 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Channel",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.TextField(unique=True)),
+                ("url", models.TextField()),
+                ("service", models.TextField()),
+                ("kinds", models.JSONField(default=list)),
+                ("site", models.TextField()),
+                ("created_at", models.DateTimeField()),
+                ("told_until", models.DateTimeField()),
+                ("leased_until", models.DateTimeField()),
+                ("next_at", models.DateTimeField()),
+                ("spent_until", models.DateTimeField()),
+                ("sent_at", models.DateTimeField(null=True)),
+                ("failures", models.IntegerField(default=0)),
+                ("failed_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(default="")),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
         migrations.CreateModel(
             name="Destination",
             fields=[
@@ -98,6 +122,30 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField()),
+                ("subject", models.BigIntegerField(default=0)),
+                ("code", models.TextField(default="")),
+                ("count", models.BigIntegerField()),
+                ("seen_at", models.DateTimeField()),
+                ("gone_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("cleared_at", models.DateTimeField(null=True)),
+                ("news_at", models.DateTimeField(null=True)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="ledger.destination",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Import",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -154,7 +202,7 @@ class Migration(migrations.Migration):
                 ("actor", models.TextField()),
                 ("role", models.TextField()),
                 ("reason", models.TextField(default="")),
-                ("owner", models.JSONField(null=True)),
+                ("owner", models.JSONField(encoder=django.core.serializers.json.DjangoJSONEncoder, null=True)),
                 ("total", models.BigIntegerField(default=0)),
                 ("done", models.BigIntegerField(default=0)),
                 ("skipped", models.BigIntegerField(default=0)),
@@ -705,6 +753,18 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(fields=["news_at"], name="alert_news"),
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(fields=["cleared_at"], name="alert_cleared"),
+        ),
+        migrations.AddIndex(
+            model_name="alert",
+            index=models.Index(condition=models.Q(("cleared_at", None)), fields=["kind"], name="alert_open"),
+        ),
+        migrations.AddIndex(
             model_name="import",
             index=models.Index(condition=models.Q(("day__isnull", True)), fields=["id"], name="import_file"),
         ),
@@ -834,11 +894,19 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="activity",
-            index=models.Index(fields=["actor", "id"], name="activity_actor"),
+            index=models.Index(fields=["at", "id"], name="activity_time"),
         ),
         migrations.AddIndex(
             model_name="activity",
-            index=models.Index(fields=["verb", "id"], name="activity_verb"),
+            index=models.Index(fields=["actor", "at", "id"], name="activity_actor"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["verb", "at", "id"], name="activity_verb"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["destination", "at", "id"], name="activity_destination"),
         ),
         migrations.AddIndex(
             model_name="actionitem",

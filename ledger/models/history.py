@@ -51,8 +51,10 @@ class Activity(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(name="activity_actor", fields=["actor", "id"]),
-            models.Index(name="activity_verb", fields=["verb", "id"]),
+            models.Index(name="activity_time", fields=["at", "id"]),
+            models.Index(name="activity_actor", fields=["actor", "at", "id"]),
+            models.Index(name="activity_verb", fields=["verb", "at", "id"]),
+            models.Index(name="activity_destination", fields=["destination", "at", "id"]),
         ]
 
     @classmethod

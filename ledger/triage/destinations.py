@@ -4,15 +4,17 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
+from urllib.parse import urlsplit
 
 from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.delivery import health
-from ledger.errors import Problem
+from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Destination, Record, State, Tally
 from ledger.providers import provider_class
+from ledger.providers.aws import AwsProvider
 from ledger.providers.base import TargetError
 from ledger.roles import Actor
 from ledger.triage.policy import PolicyForm
@@ -38,22 +40,21 @@ def clean(form_classes: tuple[type[forms.Form], ...], given: Mapping[str, Any]) 
             value = SWITCH[str(value).lower()]
         data[name] = value
     bound = [form(data) for form in form_classes]
-    errors = [
-        str(error) if name == "__all__" else f"{name}: {error}"
+    errors = {
+        "" if name == "__all__" else name: " ".join(map(str, listed))
         for form in bound
         for name, listed in form.errors.items()
-        for error in listed
-    ]
+    }
     if errors:
-        raise Problem(" ".join(errors))
+        raise BadFields(" ".join(f"{name}: {error}" if name else error for name, error in errors.items()), **errors)
     return {name: value for form in bound for name, value in form.cleaned_data.items()}
 
 
 def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Destination:
     actor.require("admin")
     if not NAME.fullmatch(name):
-        raise Problem(
-            "A name has up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit."
+        raise BadFields(
+            name="A name has up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit."
         )
     destination = _inspected(Destination(name=name, kind=kind, settings=_clean(kind, settings)))
     try:
@@ -61,7 +62,7 @@ def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Dest
             destination.save()
             Activity.log(actor, "added destination", f"Added {name} ({kind})", destination=destination)
     except IntegrityError:
-        raise Problem(f"There is already a destination called '{name}'.") from None
+        raise BadFields(name=f"There is already a destination called '{name}'.") from None
     return destination
 
 
@@ -82,19 +83,31 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
         probe_at = destination.held_at and timezone.now()
         Destination.objects.filter(pk=destination.pk).update(settings=new, facts=draft.facts, probe_at=probe_at)
         if changed:
-            what = ", ".join(
-                name if name == "schema" else f"{name} from {old.get(name)!r} to {new[name]!r}" for name in changed
-            )
+            told = open_settings(destination) - {"schema"}
+            what = ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" if n in told else n for n in changed)
             Activity.log(actor, "changed destination", f"Changed {destination}: {what}", destination=destination)
     return Destination.objects.get(pk=destination.pk)
 
 
-def test(destination: Destination) -> Destination:
+def test(destination: Destination, strict: bool = False) -> Destination:
     """Asks the provider about the target again, and keeps what it says, such as a new size limit."""
-    draft = _inspected(Destination(kind=destination.kind, settings=destination.settings, facts=destination.facts))
+    draft = _inspected(
+        Destination(kind=destination.kind, settings=destination.settings, facts=destination.facts), strict
+    )
     _check_change(destination, draft, [])
     Destination.objects.filter(pk=destination.pk, settings=destination.settings).update(facts=draft.facts)
     return Destination.objects.get(pk=destination.pk)
+
+
+def test_in_words(destination: Destination) -> str:
+    """Runs `test`, and claims no more than it showed."""
+    try:
+        test(destination, strict=True)
+    except TargetError as error:
+        return f"The credentials may not read the target ({error.result.code}). They may still be allowed to send."
+    if not isinstance(destination.provider, AwsProvider):
+        return f"The settings of {destination} pass. Only sending a record shows that its target takes one."
+    return f"The target of {destination} can be reached."
 
 
 @transaction.atomic
@@ -143,20 +156,39 @@ def unknowns_in_words(destination: Destination) -> str:
     return f"{opening} Each waits {waits}, as a resend could duplicate it. Alternatives: {'; '.join(ways)}."
 
 
+def open_settings(destination: Destination) -> set[str]:
+    """Those that every role may read. Outside AWS, an address or a header can itself be what lets one in."""
+    provider = provider_class(destination.kind)
+    return {*PolicyForm.base_fields, *(provider.Settings.base_fields if issubclass(provider, AwsProvider) else ())}
+
+
+def fixed_settings(destination: Destination) -> tuple[str, ...]:
+    """Those that cannot change once it has records."""
+    return "id_field", *destination.provider.fixed_settings
+
+
+def target_for(destination: Destination, actor: Actor) -> str:
+    if actor.may("admin") or destination.provider.target_settings[0] in open_settings(destination):
+        return destination.target
+    return urlsplit(destination.target).hostname or ""
+
+
 def _clean(kind: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     return clean((provider_class(kind).Settings, PolicyForm), settings)
 
 
-def _inspected(draft: Destination) -> Destination:
+def _inspected(draft: Destination, strict: bool = False) -> Destination:
     try:
         facts = draft.provider.inspect()
     except TargetError as error:
         if not error.forbidden:
             raise Problem(f"The target could not be checked: {error}") from None
+        if strict:
+            raise
         facts = draft.facts  # Credentials that may only send are enough.
     draft = Destination(name=draft.name, kind=draft.kind, settings=draft.settings, facts=facts)
     if draft.policy.receipts and not draft.provider.contract.carries_receipts:
-        raise Problem(f"A destination of kind {draft.kind} has nowhere to carry a receipt token.")
+        raise BadFields(receipts=f"A destination of kind {draft.kind} has nowhere to carry a receipt token.")
     return draft
 
 
@@ -164,13 +196,19 @@ def _check_change(destination: Destination, draft: Destination, changed: list[st
     counts, provider = Tally.totals(Tally.STATE, destination=destination), destination.provider
     if not counts:
         return
-    if fixed := [name for name in changed if name in ("id_field", *provider.fixed_settings)]:
-        raise Problem(f"{fixed[0]} cannot change once a destination has records. Add a new destination.")
+    if fixed := [name for name in changed if name in fixed_settings(destination)]:
+        raise _refusal(fixed[0], f"{fixed[0]} cannot change once a destination has records. Add a new destination.")
     if provider.contract.ordered != draft.provider.contract.ordered:
         raise Problem("Whether a destination keeps order cannot change once it has records. Add a new destination.")
     if moved := [name for name in changed if name in provider.target_settings]:
         if not destination.paused_at:
-            raise Problem(f"Pause {destination} before you change {moved[0]}.")
+            raise _refusal(moved[0], f"Pause {destination} before you change {moved[0]}.")
         resending = Record.objects.filter(destination=destination, due_at__isnull=False, doubt_since__isnull=False)
         if counts[State.SENDING] or counts[State.UNKNOWN] or resending.exists():
-            raise Problem(f"{moved[0]} cannot change while records are being sent or are in doubt. Settle them first.")
+            raise _refusal(
+                moved[0], f"{moved[0]} cannot change while records are being sent or are in doubt. Settle them first."
+            )
+
+
+def _refusal(setting: str, why: str) -> BadFields:
+    return BadFields(**{setting: why})

@@ -19,6 +19,12 @@ class Seconds(forms.FloatField):
     widget = forms.TextInput
     default_error_messages = {"invalid": "Give a number of seconds, or a time such as 500ms, 30m, 4h or 2d."}
 
+    def prepare_value(self, value: Any) -> Any:
+        if not isinstance(value, int | float):
+            return value
+        unit = next((unit for unit in ("d", "h", "m") if value and value % UNITS[unit] == 0), "s")
+        return f"{value / UNITS[unit]:f}".rstrip("0").rstrip(".") + unit
+
     def to_python(self, value: Any) -> Any:
         match = re.fullmatch(r"\s*([\d.]+)\s*(ms|s|m|min|h|d)\s*", str(value))
         number = super().to_python(match[1] if match else value)

@@ -9,7 +9,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
-from ledger.errors import Problem
+from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Token
 from ledger.roles import PROGRAM_ROLES, ROLES, Actor
 from ledger.text import storable
@@ -30,7 +30,7 @@ def add(name: str, role: str, actor: Actor) -> str:
     actor.require("admin")
     name = name.strip()
     if not NAME.fullmatch(name):
-        raise Problem("A token's name is up to 64 letters, digits and the signs @ . + - _, with no spaces.")
+        raise BadFields(name="A token's name is up to 64 letters, digits and the signs @ . + - _, with no spaces.")
     if role not in TOKEN_ROLES:
         raise Problem(f"There is no role called '{storable(role, 80)}'. Choose from: {', '.join(TOKEN_ROLES)}.")
     secret = PREFIX + secrets.token_hex(24)
@@ -41,7 +41,7 @@ def add(name: str, role: str, actor: Actor) -> str:
             )
             Activity.log(actor, "added token", f"Added the token {name} with the {role} role")
     except IntegrityError:
-        raise Problem(f"There is already a token called '{name}'. Revoke it, or choose another name.") from None
+        raise BadFields(name=f"There is already a token called '{name}'. Revoke it, or choose another name.") from None
     return secret
 
 

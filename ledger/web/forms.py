@@ -1,6 +1,33 @@
+"""How forms are drawn, bound and told of a Problem."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django import forms
 from django.forms.renderers import TemplatesSetting
+from django.http import HttpRequest, QueryDict
+
+from ledger.errors import BadFields, Problem
+from ledger.roles import Forbidden
 
 
 class Renderer(TemplatesSetting):
     form_template_name = "forms/form.html"
     field_template_name = "forms/field.html"
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    """A form's data, which leaves it unbound until it is sent."""
+    return request.POST if request.method == "POST" else None
+
+
+@contextmanager
+def explaining(form: forms.Form) -> Iterator[None]:
+    """Ends the block at a Problem, and puts that on the form: at the fields that it names, or else at the top."""
+    try:
+        yield
+    except Forbidden:
+        raise
+    except Problem as problem:
+        for name, error in (problem.errors if isinstance(problem, BadFields) else {"": str(problem)}).items():
+            form.add_error(name if name in form.fields else None, error)

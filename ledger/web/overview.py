@@ -45,7 +45,7 @@ def overview(request: Request) -> HttpResponse:
     if not destinations:
         return render(request, "overview/page.html")
 
-    health = sorted(_health(destinations, now), key=Health.trouble, reverse=True)
+    health = sorted(health_of(destinations, now), key=Health.trouble, reverse=True)
     states = {state: sum(each.states.get(state, 0) for each in health) for state in State.ALL}
     waiting = [each for each in health if each.ages.open or each.ages.oldest_pending]
     stopped = [each for each in health if each.destination.held_at or each.destination.paused_at]
@@ -76,7 +76,7 @@ def overview(request: Request) -> HttpResponse:
     return render(request, "overview/page.html", context)
 
 
-def _health(destinations: list[Destination], now: datetime) -> list[Health]:
+def health_of(destinations: list[Destination], now: datetime) -> list[Health]:
     states = Tally.by("destination", Tally.STATE, subject=0)
     ages = ageing.by_destination(destinations, now)
     found = []

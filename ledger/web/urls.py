@@ -5,15 +5,20 @@ from django.urls import include, path
 PAGES = [
     "account",
     "actions",
+    "activity",
+    "alerts",
     "batches",
+    "destinations",
     "failures",
     "imports",
     "overview",
     "record",
     "rejections",
     "search",
+    "tokens",
     "unknown",
     "uploads",
+    "users",
 ]
 
 urlpatterns = [path("", include(f"ledger.web.{page}")) for page in PAGES]

@@ -43,7 +43,7 @@ class Command(base.Command):
             for key, value in Destination.named(name).settings.items():
                 self.say(f"{key}={'' if value is None else value}")
         elif verb == "test":
-            self.say(f"The target of {destinations.test(Destination.named(name))} can be reached.")
+            self.say(destinations.test_in_words(Destination.named(name)))
         else:
             getattr(destinations, verb)(Destination.named(name), actor)
             self.say(f"{verb.capitalize()}d {name}.")

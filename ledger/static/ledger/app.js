@@ -54,6 +54,7 @@
   on("click", ({ target }) => {
     if (target.closest("[data-close]")) dialog.close();
     target.closest(".toast")?.remove();
+    if (target.matches("[data-copy]")) copy(target);
     for (const menu of all(".menu[open]")) if (!menu.firstElementChild.contains(target)) menu.open = false;
   });
 
@@ -65,6 +66,12 @@
   on("htmx:xhr:progress", ({ target, detail: { loaded, total } }) => {
     for (const bar of all("[data-upload-progress]", target)) if (total) Object.assign(bar, { hidden: false, value: loaded / total });
   });
+
+  function copy(button) {
+    document.querySelector(button.dataset.copy).select();
+    // Unlike navigator.clipboard, this also works over plain HTTP.
+    if (document.execCommand("copy")) button.textContent = "Copied";
+  }
 
   // Selections
 

@@ -1,0 +1,49 @@
+"""Trouble that people should hear of, and the channels through which they do."""
+
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.destination import Destination
+
+
+class Alert(models.Model):
+    """One spell of one condition, from its first sighting until it clears."""
+
+    kind = models.TextField()
+    destination = models.ForeignKey(Destination, models.CASCADE, null=True, related_name="+")
+    subject = models.BigIntegerField(default=0)  # The cause, for a new cause.
+    code = models.TextField(default="")
+    count = models.BigIntegerField()  # When it started, or last grew tenfold.
+    seen_at = models.DateTimeField()
+    gone_at = models.DateTimeField(null=True)  # Since when it has not been seen.
+    started_at = models.DateTimeField(null=True)  # Null until it has lasted long enough to tell anyone.
+    cleared_at = models.DateTimeField(null=True)
+    news_at = models.DateTimeField(null=True)  # When it last started, grew or cleared. Later news has a later time.
+
+    class Meta:
+        indexes = [
+            models.Index(name="alert_news", fields=["news_at"]),
+            models.Index(name="alert_cleared", fields=["cleared_at"]),
+            models.Index(name="alert_open", fields=["kind"], condition=Q(cleared_at=None)),
+        ]
+
+
+class Channel(models.Model):
+    name = models.TextField(unique=True)
+    url = models.TextField()  # A secret.
+    service = models.TextField()  # All that is shown of the URL.
+    kinds = models.JSONField(default=list)
+    site = models.TextField()  # Where its admin had BatchOps open: for links, unless BATCHOPS_URL is set.
+    created_at = models.DateTimeField()
+
+    told_until = models.DateTimeField()  # It has had all news up to this time.
+    leased_until = models.DateTimeField()  # While a worker is sending it a message.
+    next_at = models.DateTimeField()  # No message before this: the last one failed, or there have been too many.
+    spent_until = models.DateTimeField()  # Each message moves this on, which limits how many there are.
+    sent_at = models.DateTimeField(null=True)
+    failures = models.IntegerField(default=0)  # In a row.
+    failed_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")
+
+    class Meta:
+        ordering = ["name"]

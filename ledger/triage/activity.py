@@ -1,0 +1,63 @@
+"""Reading and exporting who did what."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+from django.db.models import Case, F, QuerySet, TextField, Value, When
+
+from ledger.models import Activity, sets
+from ledger.roles import Actor
+from ledger.triage.export import csv_lines
+
+COLUMNS = {  # An export's, and where each comes from.
+    "at": "at",
+    "person": "actor",
+    "kind": "verb",
+    "summary": "summary",
+    "reason": "why",
+    "destination": "destination_name",
+    "event_id": "event_id",
+    "action": "action_id",
+}
+STEP = 2000
+
+
+class _Found(msgspec.Struct, array_like=True):
+    name: str
+
+
+def readable(lines: QuerySet[Activity], actor: Actor) -> QuerySet[Activity]:
+    """Adds the names that a line refers to, and `why`: its reason, where the actor may read that."""
+    # The reason for a hold is the provider's own message, which may quote a payload.
+    quoting = [] if actor.may("support") else [When(verb="held", then=Value(""))]
+    return lines.annotate(
+        why=Case(*quoting, default=F("reason"), output_field=TextField()),
+        destination_name=F("destination__name"),
+        event_id=F("record__event_id"),
+    )
+
+
+def every(column: Literal["actor", "verb"]) -> list[str]:
+    """The column's distinct values, by one step through its index for each."""
+    query = f"""FROM (WITH RECURSIVE found (name) AS (
+        SELECT MIN({column}) FROM ledger_activity
+        UNION ALL SELECT (SELECT MIN({column}) FROM ledger_activity WHERE {column} > name) FROM found
+        WHERE name IS NOT NULL
+    ) SELECT name FROM found WHERE name IS NOT NULL) AS names"""
+    return sorted((found.name for found in sets.select(_Found, query)), key=str.casefold)
+
+
+def export(lines: QuerySet[Activity], form: str) -> Iterator[bytes]:
+    """Streams `readable` lines, oldest first."""
+    if form == "csv":
+        yield "\ufeff".encode() + csv_lines([list(COLUMNS)])
+    rest = ordered = lines.order_by("at", "id").values_list("id", *COLUMNS.values())
+    while step := list(rest[:STEP]):
+        rows = [row[1:] for row in step]
+        if form == "csv":
+            yield csv_lines(rows)
+        else:
+            yield msgspec.json.Encoder().encode_lines(dict(zip(COLUMNS, row, strict=True)) for row in rows)
+        pk, at = step[-1][:2]
+        rest = ordered.filter(at__gte=at).exclude(at=at, id__lte=pk)

@@ -1,0 +1,71 @@
+"""Adding, changing, testing and removing channels."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from ledger.errors import BadFields, Problem
+from ledger.models import Activity, Channel
+from ledger.roles import Actor
+from ledger.triage.alerts import notifier, telling
+from ledger.triage.alerts.kinds import KINDS
+from ledger.triage.alerts.wording import Message
+
+NEVER = datetime.fromtimestamp(0, UTC)
+
+
+def save(channel: Channel | None, name: str, url: str, kinds: Collection[str], site: str, actor: Actor) -> Channel:
+    """Adds a channel, or changes the one given. An empty `url` keeps the one that it has."""
+    actor.require("admin")
+    name, url, chosen = name.strip(), url.strip(), [kind for kind in KINDS if kind in kinds]
+    if not name or not name.isprintable() or "://" in name:
+        raise BadFields(name="Give a name, such as On call. Everyone can read it, so keep the URL out of it.")
+    if not chosen:
+        raise BadFields(kinds="Choose at least one kind of alert.")
+    fields: dict[str, object] = {"name": name, "kinds": chosen, "site": site}
+    if url or not channel:
+        try:
+            fields |= {"url": url, "service": notifier.service_of(url)}
+        except Problem as problem:
+            raise BadFields(url=str(problem)) from None
+    try:
+        with transaction.atomic():
+            if channel:
+                _update(channel, mended=bool(url), **fields)
+            else:
+                times = dict.fromkeys(("told_until", "leased_until", "next_at", "spent_until"), NEVER)
+                added = Channel.objects.create(**fields, **times, created_at=timezone.now())
+            verb = "changed" if channel else "added"
+            summary = f"{verb.capitalize()} the alert channel {name}{' and its URL' if channel and url else ''}"
+            Activity.log(actor, f"{verb} channel", f"{summary}: {', '.join(KINDS[k].label.lower() for k in chosen)}")
+    except IntegrityError:
+        raise BadFields(name=f"There is already a channel called '{name}'.") from None
+    return Channel.objects.get(pk=(channel or added).pk)
+
+
+@transaction.atomic
+def remove(channel: Channel, actor: Actor) -> None:
+    actor.require("admin")
+    if Channel.objects.filter(pk=channel.pk).delete()[0]:
+        Activity.log(actor, "removed channel", f"Removed the alert channel {channel.name}")
+
+
+def send_test(channel: Channel, actor: Actor) -> None:
+    """Raises Problem if the message is not taken."""
+    actor.require("admin")
+    body = f"This channel works. Nothing is wrong.\n{telling.site_of(channel)}/alerts/"
+    try:
+        notifier.send(channel.url, Message("BatchOps: test message", body, "info"))
+    except Problem as problem:
+        _update(channel, mended=False, error=str(problem), failed_at=timezone.now())
+        raise
+    _update(channel, mended=True, sent_at=timezone.now())
+
+
+def _update(channel: Channel, mended: bool, **fields: object) -> None:
+    row = Channel.objects.filter(pk=channel.pk)
+    row.update(**fields, **({"error": ""} if mended else {}))
+    if mended:  # What waits for a retry may go at once.
+        row.filter(failures__gt=0).update(failures=0, next_at=timezone.now())

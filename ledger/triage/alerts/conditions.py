@@ -1,0 +1,57 @@
+"""What is wrong at this moment, from the tallies and in a fixed number of queries."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from ledger.models import Cause, Destination, Pulse, State, Tally
+from ledger.triage import ageing
+
+FORGOTTEN_AFTER = timedelta(hours=1)
+NEW_FOR = timedelta(days=1)
+NEWEST_CAUSES = 1000  # Only these are watched.
+
+
+class Condition(NamedTuple):
+    kind: str
+    destination: int | None
+    size: int
+    code: str = ""
+    subject: int = 0
+
+
+def of_ledger() -> Iterator[Condition]:
+    for problem in Pulse.objects.filter(name=Pulse.VERIFY).exclude(problem="").values_list("problem", flat=True):
+        yield Condition("verification", None, len(problem.splitlines()))
+
+
+def of_destinations(now: datetime) -> Iterator[Condition]:
+    destinations = list(Destination.objects.all())
+    states, rejections = (Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.REJECTION))
+    ages = ageing.by_destination(destinations, now)
+    for destination in destinations:
+        pk, own = destination.pk, states[destination.pk]
+        waiting, pending = own[State.PENDING] + own[State.RETRYING], ages[pk].oldest_pending
+        if destination.held_at:
+            yield Condition("held", pk, waiting, destination.hold_code)
+        if destination.paused_at and now - destination.paused_at >= FORGOTTEN_AFTER:
+            yield Condition("paused", pk, waiting)
+        if pending and pending <= ageing.overdue_at(destination, now):
+            yield Condition("stuck", pk, own[State.PENDING])
+        counts = {"unknown": own[State.UNKNOWN], "overdue": ages[pk].overdue, "rejected": rejections[pk]["open"]}
+        yield from (Condition(kind, pk, count) for kind, count in counts.items() if count)
+
+
+def newest_causes() -> list[Cause]:
+    return list(Cause.objects.order_by("-id").only("destination_id", "code", "created_at")[:NEWEST_CAUSES])
+
+
+def of_causes(causes: list[Cause], alerting: Collection[int], now: datetime) -> Iterator[Condition]:
+    """A cause that is `alerting` already stays so until its failures are gone, however old it gets."""
+    watched = [cause for cause in causes if cause.pk in alerting or now - cause.created_at < NEW_FOR]
+    counts = Tally.by("subject", Tally.CAUSE, subject__among=[cause.pk for cause in watched])
+    for cause in watched:
+        # Retries may yet cure the first kind, and the second has an alert of its own.
+        count = sum(n for state, n in counts[cause.pk].items() if state not in (State.RETRYING, State.UNKNOWN))
+        if count:
+            yield Condition("cause", cause.destination_id, count, cause.code, cause.pk)

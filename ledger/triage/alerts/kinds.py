@@ -1,0 +1,98 @@
+"""The kinds of alert, and their words."""
+
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    label: str
+    about: str
+    patience: int  # Seconds for which it must last before it is an alert, so that what heals itself is not one.
+    noun: str  # What its count counts.
+    sentence: str
+    cleared: str
+    path: str  # Of the page for one alert.
+    all_path: str  # Of the page for several.
+
+
+KINDS = {
+    "verification": Kind(
+        "Failed verification",
+        "A stored count or state disagrees with the history.",
+        0,
+        "disagreement",
+        "Verification found {count}",
+        "Verification passes again",
+        "/",
+        "/",
+    ),
+    "held": Kind(
+        "Holds",
+        "A destination is broken, and nothing is sent to it.",
+        60,
+        "record",
+        "{name} is held{code}, with {count} waiting",
+        "{name} is no longer held",
+        "/destinations/{name}/",
+        "/destinations/",
+    ),
+    "unknown": Kind(
+        "Unknowns",
+        "Records may or may not have been written.",
+        60,
+        "unknown record",
+        "{name} has {count}",
+        "{name} has no unknown records",
+        "/unknown/?destination={name}",
+        "/unknown/",
+    ),
+    "overdue": Kind(
+        "Overdue failures",
+        "Open failures, the consumer's and missing receipts included, are past the deadline.",
+        0,
+        "overdue failure",
+        "{name} has {count}",
+        "{name} has no overdue failures",
+        "/failures/?destination={name}&overdue=1",
+        "/failures/?overdue=1",
+    ),
+    "stuck": Kind(
+        "Stuck records",
+        "A record has been pending for longer than the deadline.",
+        0,
+        "pending record",
+        "{name} has {count}, and the oldest is past the deadline",
+        "{name} has no record pending past the deadline",
+        "/destinations/{name}/",
+        "/destinations/",
+    ),
+    "cause": Kind(
+        "New causes",
+        "Records fail in a way not seen before, and retries do not cure it.",
+        30,
+        "record",
+        "{name} has a new cause of failure{code}, with {count}",
+        "{name} has no failures left of a new cause{code}",
+        "/failures/?cause={subject}",
+        "/failures/",
+    ),
+    "rejected": Kind(
+        "Rejected rows",
+        "Conflicts or unreadable rows were not taken in.",
+        30,
+        "rejected row",
+        "{name} has {count}",
+        "{name} has no rejected rows left to look at",
+        "/imports/?destination={name}",
+        "/imports/",
+    ),
+    "paused": Kind(
+        "Forgotten pauses",
+        "A destination has been paused for an hour.",
+        0,
+        "record",
+        "{name} has been paused for over an hour, with {count} waiting",
+        "{name} is no longer paused",
+        "/destinations/{name}/",
+        "/destinations/",
+    ),
+}

@@ -1,0 +1,58 @@
+"""Takes news to channels. Each has its own place in the news, so one that is down loses nothing and delays no other."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from ledger.delivery.backlog import Found
+from ledger.errors import Problem
+from ledger.models import Alert, Channel, sets
+from ledger.triage.alerts import notifier, wording
+
+LEASE = timedelta(seconds=6 * notifier.TIMEOUT)
+BURST = 5  # Messages that may follow one another at once.
+GAP = timedelta(minutes=5)  # Between further ones. News that has to wait goes together.
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=30), timedelta(minutes=10)
+
+
+def due_channels() -> list[int]:
+    query = """FROM ledger_channel WHERE next_at <= %s AND leased_until <= %s
+        AND told_until < (SELECT MAX(news_at) FROM ledger_alert)"""
+    return [found.id for found in sets.select(Found, query, [timezone.now()] * 2)]
+
+
+def tell(channel_id: int, keep_going: Callable[[], bool] = lambda: True) -> None:
+    """Sends one message with all that the channel has not heard."""
+    now = timezone.now()
+    free = Channel.objects.filter(pk=channel_id, next_at__lte=now, leased_until__lte=now)
+    leased = Channel.objects.filter(pk=channel_id, leased_until=now + LEASE)
+    if free.update(leased_until=now + LEASE) and (channel := leased.first()):
+        leased.update(leased_until=now, **_send_news(channel, now))
+
+
+def site_of(channel: Channel) -> str:
+    return settings.BATCHOPS_URL or channel.site
+
+
+def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
+    """Returns the channel's fields that change."""
+    news = list(Alert.objects.filter(news_at__gt=channel.told_until).select_related("destination"))
+    told_until = max((alert.news_at for alert in news if alert.news_at), default=channel.told_until)
+    wanted = [each for each in news if each.kind in channel.kinds and not _before_its_time(each, channel)]
+    if not wanted:
+        return {"told_until": told_until}
+    try:
+        notifier.send(channel.url, wording.message(wanted, channel.told_until, site_of(channel)))
+    except Problem as problem:
+        wait = min(FIRST_RETRY * 2 ** min(channel.failures, 10), LONGEST_RETRY)
+        return {"next_at": now + wait, "failures": channel.failures + 1, "failed_at": now, "error": str(problem)}
+    spent = max(channel.spent_until, now) + GAP
+    pace = {"spent_until": spent, "next_at": spent - (BURST - 1) * GAP}
+    return {"told_until": told_until, "sent_at": now, "failures": 0, "error": "", **pace}
+
+
+def _before_its_time(alert: Alert, channel: Channel) -> bool:
+    """A new channel hears of what is still wrong, but not of what was over before it was added."""
+    return alert.cleared_at is not None and alert.cleared_at < channel.created_at

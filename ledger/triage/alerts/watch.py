@@ -1,0 +1,73 @@
+"""Turns conditions into news: an alert starts once, grows by tens, and clears once."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Max, Q, QuerySet
+
+from ledger.models import Alert, Pulse
+from ledger.triage.alerts import conditions
+from ledger.triage.alerts.conditions import Condition
+from ledger.triage.alerts.kinds import KINDS
+
+PULSE = "alerts"
+GROWTH = 10
+# How long a condition must stay away. One that comes back sooner is the same spell, so flapping is not news.
+CLEAR_AFTER = timedelta(minutes=5)
+FORGET_AFTER = timedelta(seconds=15)  # The same, for one that is not an alert yet.
+KEPT_FOR = timedelta(days=30)
+TICK = timedelta(microseconds=1)
+
+Key = tuple[str, int | None, int]
+
+
+def firing() -> QuerySet[Alert]:
+    return Alert.objects.filter(cleared_at=None, started_at__isnull=False)
+
+
+def look(now: datetime) -> None:
+    # Read before the transaction, which on SQLite would keep delivery waiting.
+    causes, alerting = conditions.newest_causes(), set(firing().filter(kind="cause").values_list("subject", flat=True))
+    seen = [*conditions.of_ledger(), *conditions.of_destinations(now), *conditions.of_causes(causes, alerting, now)]
+    with transaction.atomic():
+        Pulse.objects.bulk_create([Pulse(PULSE, now - TICK)], ignore_conflicts=True)
+        # The row's lock lets one worker in at a time, and its time keeps out what is older than another's look.
+        if not Pulse.objects.filter(name=PULSE, at__lt=now).update(at=now):
+            return
+        unwatched = Q(kind="cause", cleared_at=None, subject__lt=causes[-1].pk if causes else 0)
+        Alert.objects.filter(unwatched | Q(cleared_at__lt=now - KEPT_FOR)).delete()
+        _follow({(each.kind, each.destination, each.subject): each for each in seen}, now)
+
+
+def _follow(seen: dict[Key, Condition], now: datetime) -> None:
+    latest = Alert.objects.aggregate(latest=Max("news_at"))["latest"]
+    stamp = max(now, latest + TICK) if latest else now
+    alerts = {(each.kind, each.destination_id, each.subject): each for each in Alert.objects.filter(cleared_at=None)}
+    changed, forgotten = [], []
+    for key in seen.keys() | alerts.keys():
+        alert = alerts.get(key) or Alert(kind=key[0], destination_id=key[1], subject=key[2], count=0, seen_at=now)
+        before = alert.gone_at, alert.news_at
+        if key in seen:
+            _present(alert, seen[key], stamp)
+        else:
+            alert.gone_at = alert.gone_at or now
+            if alert.started_at and now - alert.gone_at >= CLEAR_AFTER:
+                alert.cleared_at = alert.news_at = stamp
+            elif not alert.started_at and now - alert.gone_at >= FORGET_AFTER:
+                forgotten.append(alert.pk)
+        if not alert.pk or before != (alert.gone_at, alert.news_at):
+            changed.append(alert)
+    fields = ["code", "count", "gone_at", "started_at", "cleared_at", "news_at"]
+    Alert.objects.bulk_create(changed, update_conflicts=True, unique_fields=["id"], update_fields=fields)
+    Alert.objects.filter(id__among=forgotten).delete()
+
+
+def _present(alert: Alert, condition: Condition, stamp: datetime) -> None:
+    alert.gone_at = None
+    if alert.started_at:
+        news = condition.size >= GROWTH * max(alert.count, 1)
+    else:
+        news = (stamp - alert.seen_at).total_seconds() >= KINDS[alert.kind].patience
+    if news:
+        alert.count, alert.code, alert.news_at = condition.size, condition.code, stamp
+        alert.started_at = alert.started_at or stamp

@@ -1,0 +1,86 @@
+"""Who did what, when and why."""
+
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpResponse, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.models import Activity, Destination
+from ledger.triage import activity
+from ledger.triage.export import FORMATS
+from ledger.web.access import Request, allow
+from ledger.web.paging import paginate
+
+LOOKUPS = {"person": "actor", "kind": "verb", "destination": "destination", "since": "at__gte", "until": "at__lt"}
+
+
+def _time(label: str) -> forms.DateTimeField:
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    return forms.DateTimeField(label=label, required=False, widget=widget)
+
+
+class Filters(forms.Form):
+    person = forms.ChoiceField(required=False)
+    kind = forms.ChoiceField(required=False)
+    destination = forms.ChoiceField(required=False)
+    since = _time("From")
+    until = _time("Before")
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        self.destinations = dict(Destination.objects.values_list("name", "id"))
+        fields: Any = self.fields
+        fields["person"].choices = [("", "Anyone"), *((name, name) for name in activity.every("actor"))]
+        fields["kind"].choices = [("", "Anything"), *((verb, verb.capitalize()) for verb in activity.every("verb"))]
+        fields["destination"].choices = [("", "Any"), *((name, name) for name in self.destinations)]
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        for name, time in (("since", since), ("until", until)):
+            if time and not 1970 <= time.year < 9999:
+                self.add_error(name, "Give a year from 1970 on.")
+        if since and until and since >= until:
+            self.add_error("until", "This must be later than From.")
+
+    def lines(self) -> QuerySet[Activity]:
+        """None at all for a bad filter."""
+        if not self.is_valid():
+            return Activity.objects.none()
+        given = self.cleaned_data | {"destination": self.destinations.get(self.cleaned_data["destination"])}
+        return Activity.objects.filter(**{LOOKUPS[name]: value for name, value in given.items() if value})
+
+    def given(self) -> dict[str, str]:
+        return {name: self.data[name] for name in self.fields if self.data.get(name)}
+
+
+@allow("viewer")
+def listing(request: Request) -> HttpResponse:
+    filters = Filters(request.GET)
+    page = paginate(request, activity.readable(filters.lines(), request.actor), ("-at", "-id"))
+    return render(
+        request, "activity/list.html", {"filters": filters, "page": page}, status=400 if filters.errors else 200
+    )
+
+
+@allow("viewer")
+def export(request: Request) -> StreamingHttpResponse:
+    filters, form = Filters(request.GET), request.GET.get("format", "csv")
+    if form not in FORMATS:
+        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
+    if not filters.is_valid():
+        raise Problem(" ".join(f"{name}: {errors[0]}" for name, errors in filters.errors.items()))
+    narrowed = "".join(f", {name} {value}" for name, value in filters.given().items())
+    Activity.log(request.actor, "exported", f"Exported the activity{narrowed}")
+    return StreamingHttpResponse(
+        activity.export(activity.readable(filters.lines(), request.actor), form),
+        content_type="text/csv; charset=utf-8" if form == "csv" else "application/x-ndjson",
+        headers={"Content-Disposition": f'attachment; filename="activity-{timezone.localdate()}.{form}"'},
+    )
+
+
+urlpatterns = [path("activity/", listing, name="activity"), path("activity/export/", export, name="export-activity")]

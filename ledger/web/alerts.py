@@ -1,0 +1,99 @@
+"""Alert channels, and what they have been told."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.utils.html import format_html
+from django.views.decorators.http import require_POST
+
+from ledger.errors import Problem
+from ledger.models import Alert, Channel, Pulse
+from ledger.triage.alerts import channels, watch, wording
+from ledger.triage.alerts.kinds import KINDS
+from ledger.web.access import Request, allow
+from ledger.web.forms import explaining, posted
+from ledger.web.responses import done
+
+SHOWN = 30
+
+
+class ChannelForm(forms.Form):
+    name = forms.CharField(max_length=64, help_text="Such as On call.")
+    url = forms.CharField(
+        label="Apprise URL",
+        max_length=2000,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),  # Which never sends its value back.
+        help_text="A Slack or Discord webhook's address, mailtos://USER:PASSWORD@HOST, jsons://HOST/PATH, or any "
+        "other that apprise knows. It is not shown again.",
+    )
+    kinds = forms.MultipleChoiceField(
+        label="Tell it of",
+        required=False,
+        initial=list(KINDS),
+        choices=[
+            (name, format_html('<span>{} <span class="help">{}</span></span>', kind.label, kind.about))
+            for name, kind in KINDS.items()
+        ],
+        widget=forms.CheckboxSelectMultiple,
+    )
+
+
+@allow("admin")
+def listing(request: Request) -> HttpResponse:
+    firing = watch.firing().select_related("destination").order_by("-news_at", "-id")
+    cleared = Alert.objects.filter(cleared_at__isnull=False).select_related("destination").order_by("-cleared_at")
+    alerts = [*firing[:SHOWN], *cleared[:10]]
+    context = {
+        "channels": [(each, [KINDS[kind].label for kind in each.kinds]) for each in Channel.objects.all()],
+        "kinds": len(KINDS),
+        "alerts": [(alert, wording.sentence(alert), wording.path(alert)) for alert in alerts],
+        "more": max(0, firing.count() - SHOWN),
+        "looked": Pulse.objects.filter(name=watch.PULSE).first(),
+    }
+    return render(request, "alerts/list.html", context)
+
+
+@allow("admin")
+def edit(request: Request, pk: int | None = None) -> HttpResponse:
+    channel = None if pk is None else get_object_or_404(Channel, pk=pk)
+    form = ChannelForm(posted(request), initial={"name": channel.name, "kinds": channel.kinds} if channel else {})
+    if channel:
+        form.fields["url"].required = False
+        form.fields["url"].help_text = f"Leave it empty to keep the present one ({channel.service})."
+    if form.is_valid():
+        with explaining(form):
+            site = request.build_absolute_uri("/").rstrip("/")
+            saved = channels.save(channel, **form.cleaned_data, site=site, actor=request.actor)
+            return done(request, f"Saved {saved.name}." if channel else f"Added {saved.name}. Send it a test.")
+    return render(request, "alerts/channel.html", {"form": form, "channel": channel})
+
+
+@allow("admin")
+@require_POST
+def test(request: Request, pk: int) -> HttpResponse:
+    channel = get_object_or_404(Channel, pk=pk)
+    try:
+        channels.send_test(channel, request.actor)
+    except Problem as problem:
+        return done(request, str(problem), level=messages.ERROR)
+    return done(request, f"Sent a test to {channel.name}.")
+
+
+@allow("admin")
+def remove(request: Request, pk: int) -> HttpResponse:
+    channel = get_object_or_404(Channel, pk=pk)
+    if request.method != "POST":
+        return render(request, "alerts/remove.html", {"channel": channel})
+    channels.remove(channel, request.actor)
+    return done(request, f"Removed {channel.name}.")
+
+
+urlpatterns = [
+    path("alerts/", listing, name="alerts"),
+    path("alerts/channels/add/", edit, name="add-channel"),
+    path("alerts/channels/<int:pk>/", edit, name="edit-channel"),
+    path("alerts/channels/<int:pk>/test/", test, name="test-channel"),
+    path("alerts/channels/<int:pk>/remove/", remove, name="remove-channel"),
+]

@@ -1,0 +1,117 @@
+"""Where records go: each destination's contract, settings and condition."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path, reverse
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from ledger.models import Activity, Destination
+from ledger.providers import kinds, provider_class
+from ledger.roles import Actor
+from ledger.triage import activity, contracts, destinations
+from ledger.web import overview
+from ledger.web.access import Request, allow
+from ledger.web.destination_form import DestinationForm
+from ledger.web.forms import explaining, posted
+from ledger.web.responses import done
+
+
+class PauseForm(forms.Form):
+    reason = forms.CharField(required=False, max_length=500, help_text="Optional. It tells others when to resume.")
+
+
+@allow("viewer")
+def listing(request: Request) -> HttpResponse:
+    health = overview.health_of(list(Destination.objects.all()), timezone.now())
+    health.sort(key=lambda each: each.destination.condition == "active")
+    rows = [(each, destinations.target_for(each.destination, request.actor)) for each in health]
+    return render(request, "destinations/list.html", {"rows": rows})
+
+
+@allow("viewer")
+def detail(request: Request, name: str) -> HttpResponse:
+    destination = get_object_or_404(Destination, name=name)
+    lines = activity.readable(Activity.objects.filter(destination=destination), request.actor).order_by("-at", "-id")
+    context = {
+        "destination": destination,
+        "health": overview.health_of([destination], timezone.now())[0],
+        "target": destinations.target_for(destination, request.actor),
+        "contract": contracts.in_words(destination),
+        "settings": list(_settings(destination, request.actor)),
+        "lines": lines[:6],
+        "pause": destination.paused_at and lines.filter(verb="paused").first(),
+    }
+    return render(request, "destinations/detail.html", context)
+
+
+@allow("admin")
+def add(request: Request, kind: str = "sqs") -> HttpResponse:
+    form = DestinationForm(posted(request), kind)
+    if form.is_bound:
+        with explaining(form):
+            added = destinations.add((form["name"].data or "").strip(), kind, form.settings(), request.actor)
+            return done(request, f"Added {added}.", reverse("destination", args=[added.name]))
+    labels = {each: provider_class(each).label for each in kinds()}
+    return render(request, "destinations/form.html", {"form": form, "kind": kind, "kinds": labels})
+
+
+@allow("admin")
+def edit(request: Request, name: str) -> HttpResponse:
+    destination = get_object_or_404(Destination, name=name)
+    form = DestinationForm(posted(request), destination.kind, destination)
+    if form.is_bound:
+        with explaining(form):
+            destinations.change(destination, form.settings(), request.actor)
+            return done(request, f"Saved {destination}.", reverse("destination", args=[name]))
+    return render(request, "destinations/form.html", {"form": form, "destination": destination})
+
+
+@allow("admin")
+@require_POST
+def test(request: Request, name: str) -> HttpResponse:
+    return done(request, destinations.test_in_words(get_object_or_404(Destination, name=name)))
+
+
+@allow("operator")
+def pause(request: Request, name: str) -> HttpResponse:
+    destination, form = get_object_or_404(Destination, name=name), PauseForm(posted(request))
+    if form.is_valid():
+        destinations.pause(destination, request.actor, form.cleaned_data["reason"])
+        return done(request, f"Paused {destination}.")
+    return render(request, "destinations/pause.html", {"form": form, "destination": destination})
+
+
+@allow("operator")
+@require_POST
+def resume(request: Request, name: str) -> HttpResponse:
+    destination = get_object_or_404(Destination, name=name)
+    destinations.resume(destination, request.actor)
+    held = f"Trying {destination} now. The hold ends once it answers."
+    return done(request, held if destination.held_at else f"Resumed {destination}.")
+
+
+def _settings(destination: Destination, actor: Actor) -> Iterator[tuple[str, Any]]:
+    """Those that are set and that the actor may read, as the form shows them."""
+    form, shown = DestinationForm(None, destination.kind, destination), destinations.open_settings(destination)
+    for field in (field for fields in form.sections().values() for field in fields):
+        value = field.value()
+        if value not in (None, "") and field.name != "schema" and (field.name in shown or actor.may("admin")):
+            yield field.name, str(value).lower() if isinstance(value, bool) else value
+
+
+urlpatterns = [
+    path("destinations/", listing, name="destinations"),
+    # No name starts with a hyphen, so one may be "add".
+    path("destinations/-/add/", add, name="add-destination"),
+    path("destinations/-/add/<str:kind>/", add, name="add-destination"),
+    path("destinations/<slug:name>/", detail, name="destination"),
+    path("destinations/<slug:name>/edit/", edit, name="edit-destination"),
+    path("destinations/<slug:name>/test/", test, name="test-destination"),
+    path("destinations/<slug:name>/pause/", pause, name="pause-destination"),
+    path("destinations/<slug:name>/resume/", resume, name="resume-destination"),
+]

@@ -1,0 +1,104 @@
+"""The people who can log in."""
+
+from django import forms
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.models import User
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from ledger.roles import ROLES, Actor
+from ledger.triage import users
+from ledger.web.access import Request, allow
+from ledger.web.forms import explaining, posted
+from ledger.web.responses import done
+
+POWERS = {
+    "producer": "sends records in, and nothing else",
+    "consumer": "sends receipts, and nothing else",
+    "viewer": "reads everything but payloads",
+    "support": "also sees payloads, and corrects invalid records",
+    "operator": "also requeues, discards, imports, pauses and settles",
+    "admin": "also manages destinations, users, tokens and alerts",
+}
+
+
+def role_field(roles: tuple[str, ...]) -> forms.ChoiceField:
+    choices = [(role, f"{role.capitalize()} {POWERS[role]}") for role in roles]
+    return forms.ChoiceField(choices=choices, initial=roles[0], widget=forms.RadioSelect)
+
+
+class RoleForm(forms.Form):
+    role = role_field(ROLES)
+
+
+class UserForm(RoleForm):
+    field_order = ["name"]
+
+    name = forms.CharField(label="Username", help_text="They get a random password, which you see once.")
+
+
+@allow("admin")
+def listing(request: Request) -> HttpResponse:
+    return render(request, "users/list.html", {"rows": users.listing()})
+
+
+@allow("admin")
+def add(request: Request) -> HttpResponse:
+    form = UserForm(posted(request))
+    if form.is_valid():
+        with explaining(form):
+            name = form.cleaned_data["name"]
+            password = users.add(name, form.cleaned_data["role"], request.actor)
+            return render(request, "users/password.html", {"name": name, "secret": password})
+    return render(request, "users/add.html", {"form": form})
+
+
+@allow("admin")
+def role(request: Request, pk: int) -> HttpResponse:
+    user = get_object_or_404(User, pk=pk)
+    form = RoleForm(posted(request), initial={"role": Actor.of(user).role})
+    if form.is_valid():
+        with explaining(form):
+            users.set_role(user.username, form.cleaned_data["role"], request.actor)
+            leaving = pk == request.actor.user_id and form.cleaned_data["role"] != "admin"
+            return done(request, f"{user.username} has the {form.cleaned_data['role']} role.", "/" if leaving else "")
+    return render(request, "users/role.html", {"form": form, "name": user.username})
+
+
+@allow("admin")
+def reset(request: Request, pk: int) -> HttpResponse:
+    name = get_object_or_404(User, pk=pk).username
+    if request.method != "POST":
+        return render(request, "users/reset.html", {"name": name})
+    password = users.reset_password(name, request.actor)
+    if pk == request.actor.user_id:  # Or the page would leave for the log-in form before the password is read.
+        update_session_auth_hash(request, users.named(name))
+    return render(request, "users/password.html", {"name": name, "secret": password})
+
+
+@allow("admin")
+@require_POST
+def disable(request: Request, pk: int) -> HttpResponse:
+    name = get_object_or_404(User, pk=pk).username
+    users.disable(name, request.actor)
+    return done(request, f"{name} can no longer log in.")
+
+
+@allow("admin")
+@require_POST
+def enable(request: Request, pk: int) -> HttpResponse:
+    name = get_object_or_404(User, pk=pk).username
+    users.enable(name, request.actor)
+    return done(request, f"{name} can log in.")
+
+
+urlpatterns = [
+    path("users/", listing, name="users"),
+    path("users/add/", add, name="add-user"),
+    path("users/<int:pk>/role/", role, name="user-role"),
+    path("users/<int:pk>/reset/", reset, name="reset-user"),
+    path("users/<int:pk>/disable/", disable, name="disable-user"),
+    path("users/<int:pk>/enable/", enable, name="enable-user"),
+]
