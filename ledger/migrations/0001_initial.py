@@ -838,6 +838,14 @@ class Migration(migrations.Migration):
             model_name="record",
             index=models.Index(
                 condition=models.Q(("is_open", True)),
+                fields=["imported", "first_failed_at", "id"],
+                name="record_open_import",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="record",
+            index=models.Index(
+                condition=models.Q(("is_open", True)),
                 fields=["cause", "first_failed_at", "id"],
                 name="record_open_cause",
             ),

@@ -119,6 +119,7 @@ class Record(models.Model):
             models.Index(name="record_open", fields=["first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_destination", fields=["destination", "first_failed_at"], condition=OPEN),
             models.Index(name="record_open_state", fields=["state", "first_failed_at", "id"], condition=OPEN),
+            models.Index(name="record_open_import", fields=["imported", "first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_cause", fields=["cause", "first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_batch", fields=["batch"], condition=OPEN),
             models.Index(name="record_open_sent", fields=["destination", "batch"], condition=OPEN),
