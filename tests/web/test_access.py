@@ -33,7 +33,7 @@ PARAMETER = re.compile(r"<(?:(\w+):)?(\w+)>")
 
 def routes(patterns=None, prefix=""):
     for pattern in get_resolver().url_patterns if patterns is None else patterns:
-        route = prefix + str(pattern.pattern)
+        route = prefix + str(pattern.pattern).removeprefix("^")
         if route.startswith(ELSEWHERE):
             continue
         if isinstance(pattern, URLResolver):

@@ -8,6 +8,10 @@
   const offline = document.getElementById("offline");
   const paragraph = (className, textContent) => Object.assign(document.createElement("p"), { className, textContent });
 
+  // On a phone the navigation is a strip, and this page's entry may be past its edge.
+  const here = document.querySelector(".side [aria-current]");
+  if (here) here.parentElement.scrollLeft = here.offsetLeft - innerWidth / 3;
+
   // Toasts
 
   function expire(toast) {
