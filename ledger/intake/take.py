@@ -87,7 +87,7 @@ class Examiner:
     def _examine(self, row: Row) -> Examined:
         try:
             document = self._document(row)
-            event_id = self._event_id(row, document)
+            event_id = self.event_id(row, document)
         except Flaw as flaw:
             return Examined(
                 row, Taken(REJECTED, storable(row.event_id, LONGEST_EVENT_ID), None, flaw.code, flaw.message)
@@ -109,7 +109,7 @@ class Examiner:
                 return None
             raise
 
-    def _event_id(self, row: Row, document: Any) -> str:
+    def event_id(self, row: Row, document: Any) -> str:
         event_id = row.event_id
         if not event_id:
             field = self._id_field(document)

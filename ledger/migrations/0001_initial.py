@@ -595,6 +595,91 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Source",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.SlugField(max_length=64, unique=True)),
+                ("settings", models.JSONField(default=dict)),
+                ("visibility", models.IntegerField()),
+                ("created_at", models.DateTimeField(auto_now_add=True)),
+                ("due_at", models.DateTimeField(db_index=True)),
+                ("paused_at", models.DateTimeField(null=True)),
+                ("paused_by", models.TextField(default="")),
+                ("polled_at", models.DateTimeField(null=True)),
+                ("empty_at", models.DateTimeField(null=True)),
+                ("active_at", models.DateTimeField(null=True)),
+                ("hidden_until", models.DateTimeField(null=True)),
+                ("failures", models.IntegerField(default=0)),
+                ("failing_since", models.DateTimeField(null=True)),
+                ("retry_at", models.DateTimeField(null=True)),
+                ("error", models.TextField(default="")),
+                ("received", models.BigIntegerField(default=0)),
+                ("returned", models.BigIntegerField(default=0)),
+                ("deleted", models.BigIntegerField(default=0)),
+                ("failed_deletes", models.BigIntegerField(default=0)),
+                ("delete_error", models.TextField(default="")),
+                ("failed_extensions", models.BigIntegerField(default=0)),
+                ("extension_error", models.TextField(default="")),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="sources", to="ledger.destination"
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["name"],
+            },
+        ),
+        migrations.CreateModel(
+            name="SourceMessage",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("message_id", ledger.models.fields.KeyField()),
+                ("failed_revision", models.IntegerField(default=0)),
+                ("handle", models.TextField()),
+                ("receives", models.IntegerField()),
+                ("received_at", models.DateTimeField()),
+                ("visible_at", models.DateTimeField()),
+                ("extend_at", models.DateTimeField(null=True)),
+                ("delete_at", models.DateTimeField()),
+                ("failures", models.IntegerField(default=0)),
+                ("deleted_at", models.DateTimeField(null=True)),
+                (
+                    "record",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.record",
+                    ),
+                ),
+                (
+                    "rejection",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.rejection",
+                    ),
+                ),
+                (
+                    "source",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="messages",
+                        to="ledger.source",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Tally",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -943,6 +1028,28 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="rejection",
             index=models.Index(condition=models.Q(("resolution", "")), fields=["id"], name="rejection_open"),
+        ),
+        migrations.AddIndex(
+            model_name="sourcemessage",
+            index=models.Index(
+                condition=models.Q(("deleted_at", None)), fields=["source", "visible_at"], name="message_held"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sourcemessage",
+            index=models.Index(
+                condition=models.Q(("failures__gt", 0)), fields=["source", "failures"], name="message_undeleted"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="sourcemessage",
+            index=models.Index(
+                condition=models.Q(("deleted_at__isnull", False)), fields=["deleted_at"], name="message_deleted"
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="sourcemessage",
+            constraint=models.UniqueConstraint(fields=("message_id", "source"), name="message_identity"),
         ),
         migrations.AddIndex(
             model_name="tally",

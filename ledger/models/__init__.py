@@ -20,6 +20,10 @@ from ledger.models.record import Revision as Revision
 from ledger.models.record import State as State
 from ledger.models.record import Turn as Turn
 from ledger.models.record import Vacancy as Vacancy
+from ledger.models.source import Acknowledge as Acknowledge
+from ledger.models.source import Source as Source
+from ledger.models.source import SourceMessage as SourceMessage
+from ledger.models.source import SourcePolicy as SourcePolicy
 from ledger.models.tally import Tally as Tally
 from ledger.models.token import Token as Token
 from ledger.models.uploads import Chunk as Chunk

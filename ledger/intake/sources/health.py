@@ -1,0 +1,72 @@
+"""How each source is doing, for pages and commands alike."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from ledger.models import Destination, Source, SourceMessage
+from ledger.text import plural
+
+
+@dataclass(frozen=True)
+class Health:
+    source: Source
+    waiting: int = 0  # Messages in the ledger that are not deleted yet.
+    in_flight: int = 0  # Those of them that are hidden in the queue.
+    rejected: int = 0
+    undeleted: int = 0  # Those whose delete has failed.
+    stuck: int = 0  # And more than once.
+
+    @property
+    def problem(self) -> str:
+        """Why it is failing; empty if it is not."""
+        source = self.source
+        if source.failures >= Source.FAILING_AFTER and not source.paused_at:
+            return f"The queue cannot be read: {source.error}"
+        return f"{plural(self.stuck, 'message')} cannot be deleted: {source.delete_error}" if self.stuck else ""
+
+    @property
+    def condition(self) -> str:
+        if self.problem:
+            return "failing"
+        if self.source.paused_at:
+            return "paused"
+        if self.source.destination.condition != "active":
+            return "stopped"
+        return "full" if self.in_flight >= self.source.policy.max_in_flight else "active"
+
+    @property
+    def explanation(self) -> str:
+        """Empty while it is active."""
+        source, destination = self.source, self.source.destination
+        return {
+            "failing": self.problem,
+            "paused": f"{source.paused_by} paused it.",
+            "stopped": f"It is not read while {destination} is {destination.condition}.",
+            "full": f"It is not read while max_in_flight ({source.policy.max_in_flight:,}) messages wait.",
+        }.get(self.condition, "")
+
+
+def health(destination: Destination | None = None) -> list[Health]:
+    return _health(destination.sources.all() if destination else Source.objects.all())
+
+
+def failing() -> list[Health]:
+    undeleted = SourceMessage.objects.filter(source=OuterRef("pk"), failures__gt=0)
+    return [each for each in _health(Source.objects.filter(Q(failures__gt=0) | Exists(undeleted))) if each.problem]
+
+
+def _health(sources: QuerySet[Source]) -> list[Health]:
+    if not (listed := list(sources.select_related("destination"))):
+        return []
+    held = SourceMessage.objects.filter(source__in=listed, deleted_at=None).values("source_id")
+    counts = held.annotate(
+        waiting=Count("id"),
+        in_flight=Count("id", filter=Q(visible_at__gt=timezone.now())),
+        rejected=Count("rejection_id"),
+        undeleted=Count("id", filter=Q(failures__gt=0)),
+        stuck=Count("id", filter=Q(failures__gte=Source.FAILING_AFTER)),
+    )
+    by_source = {row.pop("source_id"): row for row in map(dict, counts)}
+    return [Health(source, **by_source.get(source.pk, {})) for source in listed]

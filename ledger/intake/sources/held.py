@@ -1,0 +1,176 @@
+"""Messages that are in the ledger and still in their queue: when each is deleted, and how it stays hidden until then.
+
+Delivery knows nothing of them. They are few, by `max_in_flight`, so each one's record is simply looked up.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+from msgspec import Struct
+
+from ledger.models import Acknowledge, Source, SourceMessage, sets
+from ledger.providers.base import Result, Verdict
+from ledger.providers.sqs_reader import LONGEST_HIDDEN, LONGEST_KEPT
+from ledger.text import storable
+
+CLAIM = timedelta(seconds=5)  # How long other workers leave a call alone. Making it twice does no harm.
+LONGEST_EXTENSION = 900  # Seconds.
+MARGIN = 60  # Seconds kept clear of SQS's limit, which it measures on its own clock.
+DRAIN_TRIES = 5
+GONE_AFTER = timedelta(minutes=5)
+FORGET_STEP = 5000
+
+_FINISHED = {
+    # A dead letter's own revision has succeeded already. It waits for a later one, or for a person to close it.
+    Acknowledge.SUCCEEDED: "r.state = 'succeeded' AND (NOT r.is_open OR r.revision > m.failed_revision)",
+    Acknowledge.COMPLETED: "r.state = 'succeeded' AND r.consumer IN ('completed', 'dismissed')",
+}
+
+
+class Held(Struct, array_like=True, gc=False):
+    id: int
+    handle: str
+    rejection_id: int | None
+    failures: int
+    received_at: datetime
+    visible_at: datetime
+
+
+Answer = tuple[Held, Result]
+
+
+def backoff(failures: int) -> timedelta:
+    return timedelta(seconds=min(0.25 * 2 ** min(failures, 6), 15))
+
+
+def in_words(result: Result) -> str:
+    return storable(f"{result.message} ({result.code})".strip())
+
+
+def deletable(source: Source, now: datetime, most: int) -> list[Held]:
+    return _find(source, f"delete_at <= %s AND {_rule(source)}", now, most)
+
+
+def expiring(source: Source, now: datetime, most: int) -> list[Held]:
+    return _find(source, "extend_at <= %s", now, most)
+
+
+def deletes_remain(source: Source, since: datetime) -> bool:
+    """Leaves out those that keep failing, once they have been tried after `since`."""
+    return bool(_find(source, f"(failures < {DRAIN_TRIES} OR delete_at <= %s) AND {_rule(source)}", since, 1))
+
+
+def _rule(source: Source) -> str:
+    if source.policy.acknowledge == Acknowledge.RECORDED:
+        return "true"
+    finished = f"""(SELECT r.state = 'discarded' OR ({_FINISHED[source.policy.acknowledge]})
+        FROM ledger_record r WHERE r.id = m.record_id)"""
+    # A conflict's record speaks for it only once it has become that record's correction.
+    return f"""CASE WHEN m.rejection_id IS NULL THEN {finished}
+        ELSE CASE (SELECT j.resolution FROM ledger_rejection j WHERE j.id = m.rejection_id)
+            WHEN '' THEN false WHEN 'used' THEN {finished} ELSE true END END"""
+
+
+def _find(source: Source, condition: str, at: datetime, most: int) -> list[Held]:
+    rest = f"FROM ledger_sourcemessage m WHERE source_id = %s AND deleted_at IS NULL AND {condition} LIMIT {most}"
+    return sets.select(Held, rest, [source.pk, at])
+
+
+def extension(source: Source, message: Held, now: datetime) -> int:
+    """Seconds to hide it for: longer as it ages, so that a failure left for days costs few calls."""
+    age = int((now - message.received_at).total_seconds())
+    return min(max(2 * source.visibility, 2 * age), LONGEST_EXTENSION, LONGEST_HIDDEN - MARGIN - age)
+
+
+# The rest need a transaction, with the source locked. The caller saves the source.
+
+
+def claim(source: Source, deletes: Sequence[Held], extensions: Sequence[Held], now: datetime) -> list[tuple[Held, int]]:
+    """Returns the extensions that can still be made. The others' messages come back, to be received afresh."""
+    sets.update(SourceMessage, {"id": [m.id for m in deletes]}, {"delete_at": now + CLAIM})
+    extensions = _current(extensions)
+    spans = [(m, span) for m in extensions if m.visible_at > now and (span := extension(source, m, now)) > 0]
+    going = {m.id for m, _ in spans}
+    again = now + min(CLAIM, timedelta(seconds=source.visibility / 5))  # Also when a failed one is tried again.
+    times = [again if m.id in going else None for m in extensions]
+    sets.update(SourceMessage, {"id": [m.id for m in extensions]}, {"extend_at": times})
+    return spans
+
+
+def settle_deletes(source: Source, answers: Sequence[Answer], now: datetime) -> None:
+    gone, failed = [], []
+    for message, result in _still_current(answers):
+        if result.verdict is Verdict.SUCCEEDED:
+            gone.append(message)
+            continue
+        source.failed_deletes += 1
+        source.delete_error = in_words(result)
+        # If it were still in the queue, it would have come back with a new handle by now.
+        vanished = result.verdict is Verdict.PERMANENT and message.failures and message.visible_at + GONE_AFTER < now
+        if vanished:
+            gone.append(message)
+        else:
+            failed.append((message, result))
+    retries = {
+        "failures": [m.failures + 1 for m, _ in failed],
+        "delete_at": [now + backoff(m.failures) for m, _ in failed],
+    }
+    sets.update(SourceMessage, {"id": [m.id for m, _ in failed]}, retries)
+    # Its handle is no good, so let it come back with a new one.
+    refused = [m.id for m, result in failed if result.verdict is Verdict.PERMANENT]
+    sets.update(SourceMessage, {"id": refused}, {"extend_at": None})
+    if gone:
+        source.deleted += len(gone)
+        source.active_at = now
+        # A standard queue can deliver a message even after its deletion. Any other would be a plain duplicate.
+        kept = {m.id for m in gone if m.rejection_id or source.policy.dead_letter}
+        sets.update(SourceMessage, {"id": list(kept)}, {"deleted_at": now, "handle": "", "failures": 0})
+        SourceMessage.objects.filter(id__among=[m.id for m in gone if m.id not in kept]).delete()
+
+
+def settle_extensions(source: Source, answers: Sequence[Answer]) -> None:
+    """Each message's `visible_at` is the one that was asked for."""
+    extended, now = [], timezone.now()
+    for message, result in _still_current(answers):
+        if result.verdict is Verdict.SUCCEEDED:
+            extended.append(message)
+        else:
+            source.failed_extensions += 1
+            source.extension_error = in_words(result)
+    last = timedelta(seconds=LONGEST_HIDDEN - MARGIN - 1)
+    columns = {
+        "visible_at": [m.visible_at for m in extended],
+        "extend_at": [
+            now + (m.visible_at - now) / 2 if m.visible_at < m.received_at + last else None for m in extended
+        ],
+    }
+    sets.update(SourceMessage, {"id": [m.id for m in extended]}, columns)
+
+
+class _Handle(Struct, array_like=True, gc=False):
+    id: int
+    handle: str
+
+
+def _current(messages: Sequence[Held]) -> list[Held]:
+    """Without those that were deleted or redelivered meanwhile: an older handle's success may mean nothing."""
+    if not messages:
+        return []
+    chosen, ids = sets.among("id", [message.id for message in messages])
+    handles = {row.id: row.handle for row in sets.select(_Handle, f"FROM ledger_sourcemessage WHERE {chosen}", [ids])}
+    return [message for message in messages if handles.get(message.id) == message.handle]
+
+
+def _still_current(answers: Sequence[Answer]) -> list[Answer]:
+    current = {(message.id, message.handle) for message in _current([message for message, _ in answers])}
+    return list({m.id: (m, result) for m, result in answers if (m.id, m.handle) in current}.values())
+
+
+def forget_old() -> None:
+    """Drops the rows of messages that no queue can still hold."""
+    before = timezone.now() - timedelta(seconds=LONGEST_KEPT)
+    lapsed = SourceMessage.objects.filter(source__in=Source.objects.all(), deleted_at=None, visible_at__lt=before)
+    for old in (SourceMessage.objects.filter(deleted_at__lt=before), lapsed):
+        if ids := list(old.values_list("id", flat=True)[:FORGET_STEP]):
+            old.filter(id__among=ids).delete()

@@ -1,0 +1,123 @@
+"""One turn of a source: commit what the queue has answered, then receive, delete and extend some more.
+
+Several workers may take a turn at once. A FIFO queue still keeps its order: it hands out no more of a group until the
+messages in flight are deleted, each receive starts at the group's oldest message, and each commits in its own order.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from ledger.intake.sources import arrivals, held, turns
+from ledger.intake.sources.calls import WAIT, Answers, Calls, Poll
+from ledger.intake.take import STEP_BYTES
+from ledger.models import Source, sets
+from ledger.providers.base import Verdict
+from ledger.providers.sqs_reader import MOST_ENTRIES
+
+TURN = 5  # Seconds, after which other sources go first.
+LOOK_EVERY = 0.05
+RECENT = timedelta(seconds=10)
+BUSY_REST, IDLE_REST = timedelta(seconds=0.1), timedelta(seconds=1)
+
+
+def relay(source_id: int, keep_going: Callable[[], bool]) -> None:
+    """Returns once the queue is empty or `keep_going` says no, and the calls in flight are committed."""
+    with suppress(Source.DoesNotExist):  # It was removed. What was received for it comes back by itself.
+        Loop(source_id).run(keep_going)
+
+
+class Loop:
+    def __init__(self, source_id: int) -> None:
+        self.sources = Source.objects.filter(pk=source_id).select_related("destination")
+        self.source = self.sources.get()
+        self.calls = Calls(self.source.policy.concurrency)
+        self.width = 1  # Receives to keep in flight: it grows while they bring messages.
+        self.next_look = 0.0
+
+    def run(self, keep_going: Callable[[], bool]) -> None:
+        ends = time.monotonic() + TURN
+        with self.calls.pool:
+            self._step(Answers(), keep_going())
+            while self.calls:
+                self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
+        now, active_at = timezone.now(), self.source.active_at
+        self.sources.update(due_at=now + (BUSY_REST if active_at and now - active_at < RECENT else IDLE_REST))
+
+    def _step(self, answers: Answers, going: bool) -> None:
+        self.source = source = self.sources.get()
+        received = [(message, poll.began) for poll in answers.polls for message in poll.messages]
+        self._widen(answers)
+        if going and not any(poll.failure for poll in answers.polls):
+            self._receive(len(received))  # First, so that the queue works while we commit.
+        examined = arrivals.examine(source, received)
+        deletes, extensions = self._look(answers) if going else ([], [])
+        if not (answers or deletes or extensions):
+            return
+        with transaction.atomic():
+            sets.guard_transaction()
+            self.source, now = self.sources.select_for_update(of=["self"], no_key=True).get(), timezone.now()
+            _note_polls(self.source, answers.polls, now)
+            arrivals.commit(self.source, examined, now)
+            held.settle_deletes(self.source, answers.deletes, now)
+            held.settle_extensions(self.source, answers.extensions)
+            spans = held.claim(self.source, deletes, extensions, now)
+            self.source.save()
+        self.calls.extend(self.source, spans)
+        self.calls.delete(self.source, deletes)
+
+    def _widen(self, answers: Answers) -> None:
+        full = [poll for poll in answers.polls if poll.messages]
+        if full:
+            largest = max(sum(len(message.body) for message in poll.messages) for poll in full)
+            self.width = min(self.width + len(full), self.source.policy.concurrency, STEP_BYTES // (largest + 1) + 1)
+        elif answers.polls:
+            self.width = 0
+        if answers.deletes:  # They make room, and release a FIFO group's next messages.
+            self.width = self.width or 1
+
+    def _receive(self, uncommitted: int) -> None:
+        source, now = self.source, timezone.now()
+        if len(self.calls.receiving) >= self.width or (source.retry_at and source.retry_at > now):
+            return
+        room = turns.room(source, now) - uncommitted - sum(self.calls.receiving.values())
+        while room > 0 and len(self.calls.receiving) < self.width:
+            self.calls.receive(source, min(room, MOST_ENTRIES))
+            room -= MOST_ENTRIES
+
+    def _look(self, answers: Answers) -> tuple[list[held.Held], list[held.Held]]:
+        """What to delete and to extend. It is read outside the transaction, and less often where that is slow."""
+        # Calls queue behind the pool, so that deletes, which come in bursts, keep up with receives.
+        most = (
+            4 * self.source.policy.concurrency - len(self.calls.deleting) - len(self.calls.extending)
+        ) * MOST_ENTRIES
+        began, now = time.monotonic(), timezone.now()
+        if most <= 0 or began < self.next_look:
+            return [], []
+        answered = {message.id for message, _ in (*answers.deletes, *answers.extensions)}
+        deletes = [message for message in held.deletable(self.source, now, most) if message.id not in answered]
+        answered.update(message.id for message in deletes)
+        extensions = [message for message in held.expiring(self.source, now, most) if message.id not in answered]
+        if len(deletes) < most and len(extensions) < most:
+            self.next_look = began + 4 * (time.monotonic() - began)
+        return deletes, extensions
+
+
+def _note_polls(source: Source, polls: Sequence[Poll], now: datetime) -> None:
+    flowing = not source.empty_at or source.empty_at < max(source.active_at or now - RECENT, now - RECENT)
+    failures = [poll.failure for poll in polls if poll.failure]
+    if flowing and any(failure.verdict is Verdict.UNKNOWN for failure in failures):
+        source.hidden_until = now + timedelta(seconds=source.visibility + WAIT)
+    if worked := [poll for poll in polls if not poll.failure]:
+        source.polled_at = max(poll.began for poll in worked)
+        source.failures, source.failing_since, source.retry_at, source.error = 0, None, None, ""
+        if empty := [poll.began for poll in worked if not poll.messages]:
+            source.empty_at = max(*empty, source.empty_at or empty[0])
+    elif failures and not (source.retry_at and source.retry_at > now):  # Calls that fail together count once.
+        source.retry_at = now + held.backoff(source.failures)
+        source.failures += 1
+        source.failing_since, source.error = source.failing_since or now, held.in_words(failures[-1])

@@ -1,0 +1,32 @@
+"""What a source and its destination ask of each other, whichever of them is being changed."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from ledger.errors import Problem
+from ledger.models import Acknowledge, Destination, Source
+from ledger.providers.aws import region_in
+
+AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws")
+
+
+def check_pairing(source: Source, destination: Destination) -> None:
+    if destination.kind == "sqs" and same_queue(source.settings, destination.settings):
+        raise Problem(f"The source {source} would read the queue that {destination} sends to, and swallow its records.")
+    if source.policy.acknowledge == Acknowledge.COMPLETED and not destination.policy.receipts:
+        raise Problem(f"The source {source} has acknowledge=completed, which needs receipts=true on {destination}.")
+
+
+def same_queue(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """One queue has many URLs. A region that is not stated may be any."""
+    regions = {settings.get("region") or region_in(settings["queue_url"]) for settings in (one, other)}
+    return _place(one) == _place(other) and len(regions - {""}) <= 1
+
+
+def _place(settings: Mapping[str, Any]) -> tuple[object, ...]:
+    server = urlsplit(settings.get("endpoint_url") or settings["queue_url"])
+    host, path = server.hostname or "", urlsplit(settings["queue_url"]).path.strip("/")
+    if host.endswith(AWS_DOMAINS):
+        return (path,)
+    return path, "localhost" if host in ("127.0.0.1", "::1") else host, server.port

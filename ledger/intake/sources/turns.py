@@ -1,0 +1,40 @@
+"""Which sources have a turn now, and whether any still has something to do."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from ledger.intake.sources import held
+from ledger.models import Source
+
+AT_ONCE = 6  # However many sources there are, they leave a process slots for delivery.
+
+
+def due() -> list[int]:
+    """Those that have waited longest. One whose turn is under way stays among them until the turn ends."""
+    waiting = Source.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
+    return list(waiting.values_list("id", flat=True)[:AT_ONCE])
+
+
+def room(source: Source, now: datetime) -> int:
+    """How many more messages may be received."""
+    if source.paused_at or source.destination.condition != "active":
+        return 0
+    return max(0, source.policy.max_in_flight - source.held.filter(visible_at__gt=now).count())
+
+
+def unfinished(since: datetime, patience: float) -> bool:
+    """Whether a `drain` that began at `since` should go on. It waits `patience` seconds for what is broken."""
+    now = timezone.now()
+    # Deletes first, and the source read again after: on a FIFO queue each one may release more messages.
+    if any(held.deletes_remain(source, since) for source in Source.objects.all()):
+        return True
+    for source in Source.objects.filter(paused_at=None, destination__paused_at=None).select_related("destination"):
+        if broken_since := source.destination.held_at or source.failing_since:
+            if now < max(since, broken_since) + timedelta(seconds=patience):
+                return True
+        elif room(source, now):
+            news = max(filter(None, (since, source.active_at, source.hidden_until)))
+            if not source.empty_at or source.empty_at < news:
+                return True
+    return False

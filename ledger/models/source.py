@@ -1,0 +1,113 @@
+"""Queues that records are read from, and the messages that are still to be deleted from them."""
+
+from functools import cached_property, lru_cache
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.destination import Destination
+from ledger.models.fields import LOOSE, KeyField
+from ledger.models.imports import Rejection
+from ledger.models.record import Record
+from ledger.providers.sqs_reader import QueueReader
+
+
+class Acknowledge:
+    """When a message is deleted from its queue."""
+
+    RECORDED = "recorded"
+    SUCCEEDED = "succeeded"
+    COMPLETED = "completed"
+
+
+class SourcePolicy(msgspec.Struct, frozen=True):
+    acknowledge: str = Acknowledge.SUCCEEDED
+    dead_letter: bool = False
+    max_in_flight: int = 10_000
+    concurrency: int = 16
+
+
+class Source(models.Model):
+    """Whoever writes to its messages locks this row first."""
+
+    FAILING_AFTER = 2  # Tries in a row, since one failure that the next try mends is no news.
+
+    name = models.SlugField(max_length=64, unique=True)
+    destination = models.ForeignKey(Destination, models.PROTECT, related_name="sources")
+    settings = models.JSONField(default=dict)
+    visibility = models.IntegerField()  # Seconds for which a receive hides a message.
+    created_at = models.DateTimeField(auto_now_add=True)
+    due_at = models.DateTimeField(db_index=True)  # Its next turn.
+
+    paused_at = models.DateTimeField(null=True)
+    paused_by = models.TextField(default="")
+
+    polled_at = models.DateTimeField(null=True)  # When the latest receive that worked began.
+    empty_at = models.DateTimeField(null=True)  # And the latest that found nothing.
+    active_at = models.DateTimeField(null=True)  # When a message was last taken in or deleted.
+    hidden_until = models.DateTimeField(null=True)  # A receive whose reply was lost may hide messages until then.
+
+    failures = models.IntegerField(default=0)  # Of receives, in a row.
+    failing_since = models.DateTimeField(null=True)
+    retry_at = models.DateTimeField(null=True)
+    error = models.TextField(default="")
+
+    received = models.BigIntegerField(default=0)  # Without redeliveries.
+    returned = models.BigIntegerField(default=0)  # Dead letters that we had sent ourselves.
+    deleted = models.BigIntegerField(default=0)
+    failed_deletes = models.BigIntegerField(default=0)
+    delete_error = models.TextField(default="")  # The latest.
+    failed_extensions = models.BigIntegerField(default=0)
+    extension_error = models.TextField(default="")
+
+    class Meta:
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def policy(self) -> SourcePolicy:
+        return msgspec.convert(self.settings, SourcePolicy)
+
+    @cached_property
+    def reader(self) -> QueueReader:
+        return _reader(msgspec.json.encode(self.settings))
+
+    @property
+    def held(self) -> "models.QuerySet[SourceMessage]":
+        return SourceMessage.objects.filter(source=self, deleted_at=None)
+
+
+@lru_cache(maxsize=512)
+def _reader(settings: bytes) -> QueueReader:
+    """Shared while the settings stay the same, so that connections stay open."""
+    return QueueReader(msgspec.json.decode(settings))
+
+
+class SourceMessage(models.Model):
+    """It goes with the message, unless a late redelivery would be taken for news: then it stays, with `deleted_at`."""
+
+    source = models.ForeignKey(Source, related_name="messages", **LOOSE)
+    message_id = KeyField()
+    record = models.ForeignKey(Record, null=True, related_name="+", **LOOSE)
+    rejection = models.ForeignKey(Rejection, null=True, related_name="+", **LOOSE)
+    failed_revision = models.IntegerField(default=0)  # For a dead letter that we sent: the revision that it was.
+
+    handle = models.TextField()
+    receives = models.IntegerField()  # SQS's count, which tells the newer of two handles.
+    received_at = models.DateTimeField()
+    visible_at = models.DateTimeField()
+    extend_at = models.DateTimeField(null=True)
+    delete_at = models.DateTimeField()  # Not before: a delete is under way, or has just failed.
+    failures = models.IntegerField(default=0)  # Of deletes.
+    deleted_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="message_held", fields=["source", "visible_at"], condition=Q(deleted_at=None)),
+            models.Index(name="message_undeleted", fields=["source", "failures"], condition=Q(failures__gt=0)),
+            models.Index(name="message_deleted", fields=["deleted_at"], condition=Q(deleted_at__isnull=False)),
+        ]
+        constraints = [models.UniqueConstraint(name="message_identity", fields=["message_id", "source"])]

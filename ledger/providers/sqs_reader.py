@@ -1,0 +1,138 @@
+"""Reads an SQS queue: receive, delete, and extend visibility. Each method makes one request."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from hashlib import md5
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ledger.providers import checks
+from ledger.providers.aws import make_client
+from ledger.providers.aws_errors import failed_entry, target_error
+from ledger.providers.base import Attributes, Result, TargetError, Verdict
+
+MOST_ENTRIES = 10
+LONGEST_HIDDEN = 12 * 3600  # Seconds from a receive, however often its visibility is extended.
+LONGEST_KEPT = 14 * 86400
+DONE = Result(Verdict.SUCCEEDED)
+DAMAGED = Result(Verdict.UNKNOWN, "ChecksumMismatch", "A message's body does not match its checksum.")
+
+
+class _Attribute(Struct, rename="pascal", omit_defaults=True):
+    data_type: str
+    string_value: str | None = None
+    binary_value: str | None = None  # In base64, as the ledger keeps it.
+
+
+class _System(Struct, rename="pascal"):
+    approximate_receive_count: int = 0
+    sent_timestamp: int = 0
+    message_group_id: str = ""
+    dead_letter_queue_source_arn: str = ""
+
+
+class QueueMessage(Struct, rename="pascal"):
+    message_id: str
+    receipt_handle: str
+    body: str
+    checksum: str = msgspec.field(name="MD5OfBody")
+    system: _System = msgspec.field(name="Attributes", default_factory=_System)
+    message_attributes: dict[str, _Attribute] | None = None
+
+    @property
+    def attributes(self) -> Attributes:
+        return msgspec.to_builtins(self.message_attributes) or {}
+
+    @property
+    def sent_at(self) -> datetime:
+        milliseconds = self.system.sent_timestamp
+        return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else datetime.now(UTC)
+
+
+class _Received(Struct, rename="pascal"):
+    messages: list[QueueMessage] | None = None
+
+
+class QueueReader:
+    """Shared by threads. `settings` holds queue_url, and what `make_client` takes."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.settings, self.url = settings, settings["queue_url"]
+        self._client: Any = None
+        self._lock = threading.Lock()
+
+    def visibility(self) -> int:
+        """The queue's own visibility timeout. Raises TargetError."""
+        attributes = self._call("get_queue_attributes", AttributeNames=["All"]).get("Attributes")
+        if not isinstance(attributes, dict):
+            raise TargetError(checks.UNREADABLE)
+        seconds = checks.text(attributes.get("VisibilityTimeout"))
+        return int(seconds) if seconds.isdecimal() else 30
+
+    def receive(self, most: int, visibility: int, wait: int) -> list[QueueMessage]:
+        """Raises TargetError."""
+        response = self._call(
+            "receive_message",
+            MaxNumberOfMessages=most,
+            VisibilityTimeout=visibility,
+            WaitTimeSeconds=wait,
+            MessageSystemAttributeNames=["All"],
+            MessageAttributeNames=["All"],
+        )
+        try:
+            messages = msgspec.convert(response, _Received, strict=False).messages or []
+        except msgspec.ValidationError:
+            raise TargetError(checks.UNREADABLE) from None
+        if any(md5(m.body.encode(), usedforsecurity=False).hexdigest() != m.checksum for m in messages):
+            raise TargetError(DAMAGED)
+        return messages
+
+    def delete(self, handles: Sequence[str]) -> Sequence[Result]:
+        return self._batch("delete_message_batch", [{"ReceiptHandle": handle} for handle in handles])
+
+    def extend(self, seconds: Sequence[tuple[str, int]]) -> Sequence[Result]:
+        """Hides the message of each handle for that many seconds from now."""
+        entries = [{"ReceiptHandle": handle, "VisibilityTimeout": span} for handle, span in seconds]
+        return self._batch("change_message_visibility_batch", entries)
+
+    def _batch(self, method: str, entries: Sequence[dict[str, Any]]) -> Sequence[Result]:
+        """A result for each entry, also when the whole call fails."""
+        sent = {str(position): entry for position, entry in enumerate(entries)}
+        try:
+            response = self._call(method, Entries=[{"Id": key, **entry} for key, entry in sent.items()])
+        except TargetError as error:
+            return [error.result] * len(entries)
+        found = [(item.get("Id"), DONE) for item in checks.objects(response.get("Successful"))]
+        for item in checks.objects(response.get("Failed")):
+            found.append((item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault"))))
+        results = checks.by_id(sent, found)
+        return [results] * len(entries) if isinstance(results, Result) else results
+
+    def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
+        try:
+            response = getattr(self._connect(), method)(QueueUrl=self.url, **parameters)
+        except Exception as error:
+            raise target_error(error) from error
+        document = checks.document_in(response["Body"])
+        if not isinstance(document, dict):
+            raise TargetError(checks.UNREADABLE)
+        return document
+
+    def _connect(self) -> Any:
+        with self._lock:
+            if self._client is None:
+                connections = 2 * self.settings.get("concurrency", 1)  # For receives, and as many for the rest.
+                self._client = make_client(
+                    "sqs", self.settings, self.url, parameter_validation=False, max_pool_connections=connections
+                )
+                self._client.meta.events.register("before-parse.sqs", _take_body)
+            return self._client
+
+
+def _take_body(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
+    """Spares botocore's walk over every field, and its decoding of binary values that we would encode again."""
+    if response_dict["status_code"] < 300:
+        customized_response_dict["Body"], response_dict["body"] = response_dict["body"], b""

@@ -1,0 +1,152 @@
+"""Adding, changing, pausing and removing source queues."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import forms
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.intake.sources.pairing import check_pairing, same_queue
+from ledger.models import Acknowledge, Activity, Destination, Source, SourceMessage, SourcePolicy
+from ledger.providers.base import TargetError
+from ledger.providers.sqs import SqsSettings
+from ledger.roles import Actor
+from ledger.text import storable
+from ledger.triage.destinations import NAME, clean
+
+DEFAULTS = SourcePolicy()
+FIXED = ("queue_url", "dead_letter")
+# Seconds: long enough to extend in time, and short enough that what a killed worker had received soon comes back.
+LEAST_VISIBILITY, MOST_VISIBILITY = 5, 60
+
+
+class SourceForm(SqsSettings):
+    group_field = attributes = None  # type: ignore[assignment]
+
+    acknowledge = forms.ChoiceField(
+        label="Delete a message",
+        initial=DEFAULTS.acknowledge,
+        choices=[
+            (Acknowledge.RECORDED, "as soon as the ledger has it"),
+            (Acknowledge.SUCCEEDED, "once its record has succeeded or been discarded"),
+            (Acknowledge.COMPLETED, "once its consumer has completed it, or it has been discarded"),
+        ],
+        error_messages={"invalid_choice": "Choose recorded, succeeded or completed."},
+    )
+    dead_letter = forms.BooleanField(required=False, help_text="Its messages come in as open failures.")
+    max_in_flight = forms.IntegerField(
+        initial=DEFAULTS.max_in_flight,
+        min_value=1,
+        max_value=100_000,
+        help_text="Polling stops while this many messages wait to be deleted.",
+    )
+    concurrency = forms.IntegerField(
+        initial=DEFAULTS.concurrency, min_value=1, max_value=64, help_text="Receives in flight in each worker process."
+    )
+
+
+def named(name: str) -> Source:
+    if found := Source.objects.select_related("destination").filter(name=storable(name)).first():
+        return found
+    names = ", ".join(Source.objects.values_list("name", flat=True)[:20])
+    hint = f"Choose from: {names}." if names else "Add one with `batchops source add`."
+    raise Problem(f"There is no source called '{storable(name, 80)}'. {hint}")
+
+
+def add(name: str, destination: Destination, settings: Mapping[str, Any], actor: Actor) -> Source:
+    actor.require("admin")
+    if not NAME.fullmatch(name):
+        raise Problem(
+            "A name has up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit."
+        )
+    taken = Problem(f"There is already a source called '{name}'.")
+    if Source.objects.filter(name=name).exists():
+        raise taken
+    source = Source(name=name, destination=destination, settings=clean((SourceForm,), settings), due_at=timezone.now())
+    _check(source)
+    source.visibility = _visibility(source)
+    try:
+        with transaction.atomic():
+            source.save()
+            _log(source, actor, "added", f", which reads {source.settings['queue_url']}")
+    except IntegrityError:
+        raise taken from None
+    return source
+
+
+def change(source: Source, settings: Mapping[str, Any], actor: Actor) -> Source:
+    """Sets the settings given, and keeps the rest."""
+    actor.require("admin")
+    old, new = source.settings, clean((SourceForm,), source.settings | dict(settings))
+    changed = [name for name in new if new[name] != old.get(name)]
+    if fixed := [name for name in changed if name in FIXED]:
+        raise Problem(f"{fixed[0]} cannot change. Remove the source and add a new one.")
+    draft = Source(pk=source.pk, name=source.name, destination=source.destination, settings=new)
+    _check(draft)
+    # The policy can be changed while the queue is out of reach.
+    visibility = _visibility(draft) if set(changed) - set(SourcePolicy.__struct_fields__) else source.visibility
+    with transaction.atomic():
+        unchanged = Source.objects.filter(pk=source.pk, settings=old)
+        if not unchanged.update(settings=new, visibility=visibility, retry_at=None, due_at=timezone.now()):
+            raise Problem("Someone else has just changed this source. Look again, and repeat your change.")
+        if changed:
+            _log(source, actor, "changed", ": " + ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" for n in changed))
+    return named(source.name)
+
+
+@transaction.atomic
+def pause(source: Source, actor: Actor) -> None:
+    """Stops polling. Messages that wait are still kept hidden, and deleted."""
+    actor.require("operator")
+    if Source.objects.filter(pk=source.pk, paused_at=None).update(paused_at=timezone.now(), paused_by=actor.name):
+        _log(source, actor, "paused")
+
+
+@transaction.atomic
+def resume(source: Source, actor: Actor) -> None:
+    """Ends a pause, and has a failing queue tried at once."""
+    actor.require("operator")
+    chosen = Source.objects.filter(pk=source.pk)
+    if chosen.exclude(paused_at=None).update(paused_at=None, paused_by=""):
+        _log(source, actor, "resumed")
+    chosen.update(retry_at=None, due_at=timezone.now())
+
+
+@transaction.atomic
+def remove(source: Source, actor: Actor) -> None:
+    """Its records stay in the ledger, and the messages that were waiting stay in the queue."""
+    actor.require("admin")
+    if Source.objects.filter(pk=source.pk).delete()[0]:
+        SourceMessage.objects.filter(source_id=source.pk).delete()
+        _log(source, actor, "removed")
+
+
+def in_words(source: Source) -> str:
+    """What will happen to its messages."""
+    when = dict(SourceForm.base_fields["acknowledge"].choices)[source.policy.acknowledge]  # type: ignore[attr-defined]
+    sentences = ["Messages come in as open failures."] if source.policy.dead_letter else []
+    sentences.append(f"A message is deleted {when}.")
+    if source.settings["queue_url"].endswith(".fifo") and not source.destination.provider.contract.ordered:
+        sentences.append(f"The queue is FIFO, but {source.destination} keeps no order.")
+    return " ".join(sentences)
+
+
+def _check(source: Source) -> None:
+    check_pairing(source, source.destination)
+    for other in Source.objects.exclude(name=source.name):
+        if same_queue(source.settings, other.settings):
+            raise Problem(f"The source {other} already reads this queue, and each would get only some of its messages.")
+
+
+def _visibility(source: Source) -> int:
+    try:
+        return min(max(source.reader.visibility(), LEAST_VISIBILITY), MOST_VISIBILITY)
+    except TargetError as error:
+        raise Problem(f"The queue could not be checked: {error}") from None
+
+
+def _log(source: Source, actor: Actor, verb: str, more: str = "") -> None:
+    summary = f"{verb.capitalize()} the source {source}{more}"
+    Activity.log(actor, f"{verb} source", summary, destination=source.destination)
