@@ -1,0 +1,18 @@
+"""BatchOps as an app in your own Django project. docs/integration.md shows how."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ledger.intake.take import Taken
+
+
+def enqueue(destination: str, records: Iterable[Mapping[str, Any] | str], *, id_field: str = "") -> "list[Taken]":
+    """Takes dicts or JSON texts in, inside the caller's transaction, and answers for each.
+
+    It raises `ledger.errors.Problem`, and keeps none of them, if one cannot be written as JSON. A rejected record,
+    such as one whose event ID is taken by another payload, is logged and listed on the Imports page.
+    """
+    from ledger.intake.enqueue import enqueue  # Django imports this package before its models can be.
+
+    return enqueue(destination, records, id_field)

@@ -1,6 +1,13 @@
 from django.apps import AppConfig
+from django.core.checks import register
+
+from ledger import checks
 
 
 class LedgerConfig(AppConfig):
     name = "ledger"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        register(checks.assumptions, "ledger")
+        register(checks.hidden_commands, "ledger")

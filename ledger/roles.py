@@ -4,6 +4,8 @@ import getpass
 from dataclasses import dataclass
 from typing import Any
 
+from django.contrib.auth import get_user_model
+
 from ledger.errors import Problem
 
 # Django groups. Each role may do all that the ones before it may.
@@ -21,6 +23,10 @@ class Actor:
     name: str
     role: str
     user_id: Any = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.user_id, str):  # A UUID that has been through JSON.
+            object.__setattr__(self, "user_id", get_user_model()._meta.pk.to_python(self.user_id))
 
     @classmethod
     def of(cls, user: Any) -> "Actor":

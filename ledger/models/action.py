@@ -1,6 +1,7 @@
 """Something a person did to a set of records, with its result for each."""
 
 from django.conf import settings
+from django.core.serializers.json import DjangoJSONEncoder
 from django.db import models
 from django.db.models import Q
 
@@ -34,7 +35,7 @@ class Action(models.Model):
     actor = models.TextField()
     role = models.TextField()
     reason = models.TextField(default="")
-    owner = models.JSONField(null=True)  # For `assign`: the fields of an Actor.
+    owner = models.JSONField(null=True, encoder=DjangoJSONEncoder)  # For `assign`: the fields of an Actor.
 
     total = models.BigIntegerField(default=0)
     done = models.BigIntegerField(default=0)

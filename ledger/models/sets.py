@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import cache
 from itertools import starmap
 from typing import Any, TypeVar
+from uuid import UUID
 
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connection, connections
@@ -18,6 +19,8 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 # A column's values: a list or tuple with one for each row, or else the one value that all rows share.
 Columns = Mapping[str, Any]
+
+_encode = msgspec.json.Encoder(uuid_format="hex").encode  # As Django stores one on SQLite. A user's key may be one.
 
 
 @cache
@@ -144,12 +147,14 @@ def _values(
 
 
 def _json(value: Any) -> str:
-    return msgspec.json.encode(value).decode()
+    return _encode(value).decode()
 
 
 def _adapt(value: Any) -> Any:
     if isinstance(value, datetime) and not on_postgres():
         return str(value.astimezone(UTC).replace(tzinfo=None))  # As Django stores it.
+    if isinstance(value, UUID):
+        return value.hex
     return value
 
 

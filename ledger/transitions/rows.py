@@ -3,12 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
 
 import msgspec
+from django.contrib.auth import get_user_model
 
 from ledger.models import Tally, sets
 from ledger.providers.base import Attributes
 from ledger.text import storable
+
+if TYPE_CHECKING:
+    UserKey = Any
+else:  # A project that installs BatchOps brings its own user model.
+    UserKey = {"UUIDField": UUID, "CharField": str, "TextField": str}.get(
+        get_user_model()._meta.pk.get_internal_type(), int
+    )
 
 
 class RecordRow(msgspec.Struct, array_like=True, gc=False):
@@ -44,7 +54,7 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     error_code: str
     error_message: str
     error_field: str
-    owner_id: int | str | None
+    owner_id: UserKey | None
     consumer: str
     receipt_due_at: datetime | None
 

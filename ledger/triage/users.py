@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from axes.utils import reset as end_lockout
-from django.contrib.auth import password_validation
+from django.conf import settings
+from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.db import transaction
@@ -26,19 +27,20 @@ def random_password() -> str:
 
 def listing() -> list[tuple[User, str]]:
     """Every user with their role, by name."""
-    users = User.objects.order_by("username").prefetch_related("groups")
+    users = (model := get_user_model())._default_manager.order_by(model.USERNAME_FIELD).prefetch_related("groups")
     return [(user, Actor.of(user).role) for user in users]
 
 
 def named(name: str) -> User:
-    if user := User.objects.filter(username=User.normalize_username(storable(name.strip()))).first():
+    model, given = get_user_model(), User.normalize_username(storable(name.strip()))
+    if user := model._default_manager.filter(**{model.USERNAME_FIELD: given}).first():
         return user
     raise Problem(f"There is no user called '{storable(name, 80)}'.")
 
 
 def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
     """Returns the password, which is random unless one is given."""
-    actor.require("admin")
+    require_manager(actor)
     user = User(username=User.normalize_username(name.strip()))
     try:
         user.clean_fields(exclude=["password"])
@@ -56,6 +58,8 @@ def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
 
 def add_first_admin() -> tuple[str, str] | None:
     """The name and password of a new admin, if there is no admin yet."""
+    if not _ours():
+        return None
     with _one_change_at_a_time():
         if _admins().exists():
             return None
@@ -65,7 +69,7 @@ def add_first_admin() -> tuple[str, str] | None:
 
 
 def set_role(name: str, role: str, actor: Actor) -> None:
-    actor.require("admin")
+    require_manager(actor)
     with _one_change_at_a_time():
         user, group = named(name), _group(role)
         if Actor.of(user).role == role:
@@ -79,7 +83,7 @@ def set_role(name: str, role: str, actor: Actor) -> None:
 
 def disable(name: str, actor: Actor) -> None:
     """The user is logged out and cannot log in. Their history stays."""
-    actor.require("admin")
+    require_manager(actor)
     with _one_change_at_a_time():
         user = named(name)
         _keep_an_admin(user)
@@ -88,7 +92,7 @@ def disable(name: str, actor: Actor) -> None:
 
 
 def enable(name: str, actor: Actor) -> None:
-    actor.require("admin")
+    require_manager(actor)
     with _one_change_at_a_time():
         user = named(name)
         if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
@@ -97,7 +101,7 @@ def enable(name: str, actor: Actor) -> None:
 
 def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
     """Returns the new password. The user is logged out everywhere, and no longer locked out."""
-    actor.require("admin")
+    require_manager(actor)
     user = named(name)
     password = _give_password(user, password)
     with transaction.atomic():
@@ -105,6 +109,18 @@ def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
         end_lockout(username=user.username)
         Activity.log(actor, "reset password", f"Reset the password of the user {user.username}")
     return password
+
+
+def require_manager(actor: Actor) -> None:
+    actor.require("admin")
+    if not _ours():
+        raise Problem(f"Users belong to your own project. Give them roles there, as groups: {', '.join(ROLES)}.")
+
+
+def _ours() -> bool:
+    """In another project's database, an admin here must not be able to take over that project's accounts."""
+    hosted = getattr(settings, "BATCHOPS_HOSTED", not hasattr(settings, "BATCHOPS_HOME"))
+    return not hosted and get_user_model() is User
 
 
 def _give_password(user: User, password: str | None) -> str:

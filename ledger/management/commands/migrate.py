@@ -14,7 +14,7 @@ from ledger.management import base
 _LOCK = int.from_bytes(b"batchops")
 
 
-class Command(base.Command, migrate.Command):
+class StoreCommand(base.Command, migrate.Command):
     help = "Make or upgrade the store."
     needs_store = False
 
@@ -29,6 +29,10 @@ class Command(base.Command, migrate.Command):
             raise Problem(f"Cannot use {base.store_name()}: {str(error).strip()}") from None
         if plain:
             self.say(f"The store is ready: {base.store_name()}.")
+
+
+# In another project this module stands in for Django's own command, and must then be no different.
+Command = StoreCommand if hasattr(settings, "BATCHOPS_HOME") else migrate.Command
 
 
 @contextmanager

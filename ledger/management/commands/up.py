@@ -13,6 +13,8 @@ class Command(serving.Command):
     help = "Run the dashboard, a worker and beat. It makes or upgrades the store first."
 
     def handle(self, *args: Any, bind: tuple[str, int], **options: Any) -> None:
+        if not hasattr(settings, "BATCHOPS_HOME"):
+            raise Problem("`up` needs a settings module that builds on BatchOps' own. docs/integration.md has one.")
         with serving.listen(*bind) as listener:
             if settings.REDIS_URL:
                 _require_redis()

@@ -52,7 +52,12 @@ class Command(base.Command):
 
     def show_users(self) -> None:
         rows = [
-            (user.username, role or "none", "active" if user.is_active else "disabled", base.when(user.last_login))
+            (
+                user.get_username(),
+                role or "none",
+                "active" if user.is_active else "disabled",
+                base.when(user.last_login),
+            )
             for user, role in users.listing()
         ]
         empty = "There is no user yet. Add one with `batchops user add NAME --role admin`."

@@ -33,7 +33,7 @@ def tell(channel_id: int, keep_going: Callable[[], bool] = lambda: True) -> None
 
 
 def site_of(channel: Channel) -> str:
-    return settings.BATCHOPS_URL or channel.site
+    return getattr(settings, "BATCHOPS_URL", "") or channel.site
 
 
 def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
