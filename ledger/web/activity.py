@@ -83,4 +83,4 @@ def export(request: Request) -> StreamingHttpResponse:
     )
 
 
-urlpatterns = [path("activity/", listing, name="activity"), path("activity/export/", export, name="export-activity")]
+urlpatterns = [path("activity/", listing, name="activity"), path("activity/export/", export, name="export_activity")]

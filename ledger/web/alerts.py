@@ -92,8 +92,8 @@ def remove(request: Request, pk: int) -> HttpResponse:
 
 urlpatterns = [
     path("alerts/", listing, name="alerts"),
-    path("alerts/channels/add/", edit, name="add-channel"),
-    path("alerts/channels/<int:pk>/", edit, name="edit-channel"),
-    path("alerts/channels/<int:pk>/test/", test, name="test-channel"),
-    path("alerts/channels/<int:pk>/remove/", remove, name="remove-channel"),
+    path("alerts/channels/add/", edit, name="add_channel"),
+    path("alerts/channels/<int:pk>/", edit, name="edit_channel"),
+    path("alerts/channels/<int:pk>/test/", test, name="test_channel"),
+    path("alerts/channels/<int:pk>/remove/", remove, name="remove_channel"),
 ]

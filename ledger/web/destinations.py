@@ -107,11 +107,11 @@ def _settings(destination: Destination, actor: Actor) -> Iterator[tuple[str, Any
 urlpatterns = [
     path("destinations/", listing, name="destinations"),
     # No name starts with a hyphen, so one may be "add".
-    path("destinations/-/add/", add, name="add-destination"),
-    path("destinations/-/add/<str:kind>/", add, name="add-destination"),
+    path("destinations/-/add/", add, name="add_destination"),
+    path("destinations/-/add/<str:kind>/", add, name="add_destination"),
     path("destinations/<slug:name>/", detail, name="destination"),
-    path("destinations/<slug:name>/edit/", edit, name="edit-destination"),
-    path("destinations/<slug:name>/test/", test, name="test-destination"),
-    path("destinations/<slug:name>/pause/", pause, name="pause-destination"),
-    path("destinations/<slug:name>/resume/", resume, name="resume-destination"),
+    path("destinations/<slug:name>/edit/", edit, name="edit_destination"),
+    path("destinations/<slug:name>/test/", test, name="test_destination"),
+    path("destinations/<slug:name>/pause/", pause, name="pause_destination"),
+    path("destinations/<slug:name>/resume/", resume, name="resume_destination"),
 ]

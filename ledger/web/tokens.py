@@ -48,6 +48,6 @@ def revoke(request: Request, pk: int) -> HttpResponse:
 
 urlpatterns = [
     path("tokens/", listing, name="tokens"),
-    path("tokens/add/", add, name="add-token"),
-    path("tokens/<int:pk>/revoke/", revoke, name="revoke-token"),
+    path("tokens/add/", add, name="add_token"),
+    path("tokens/<int:pk>/revoke/", revoke, name="revoke_token"),
 ]

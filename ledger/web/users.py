@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
+from ledger.errors import Problem
 from ledger.roles import ROLES, Actor
 from ledger.triage import users
 from ledger.web.access import Request, allow
@@ -41,6 +42,10 @@ class UserForm(RoleForm):
 
 @allow("admin")
 def listing(request: Request) -> HttpResponse:
+    try:
+        users.require_manager(request.actor)
+    except Problem as problem:
+        return render(request, "users/elsewhere.html", {"why": problem})
     return render(request, "users/list.html", {"rows": users.listing()})
 
 
@@ -57,7 +62,7 @@ def add(request: Request) -> HttpResponse:
 
 @allow("admin")
 def role(request: Request, pk: int) -> HttpResponse:
-    user = get_object_or_404(User, pk=pk)
+    user = _user(request, pk)
     form = RoleForm(posted(request), initial={"role": Actor.of(user).role})
     if form.is_valid():
         with explaining(form):
@@ -69,7 +74,7 @@ def role(request: Request, pk: int) -> HttpResponse:
 
 @allow("admin")
 def reset(request: Request, pk: int) -> HttpResponse:
-    name = get_object_or_404(User, pk=pk).username
+    name = _user(request, pk).username
     if request.method != "POST":
         return render(request, "users/reset.html", {"name": name})
     password = users.reset_password(name, request.actor)
@@ -81,7 +86,7 @@ def reset(request: Request, pk: int) -> HttpResponse:
 @allow("admin")
 @require_POST
 def disable(request: Request, pk: int) -> HttpResponse:
-    name = get_object_or_404(User, pk=pk).username
+    name = _user(request, pk).username
     users.disable(name, request.actor)
     return done(request, f"{name} can no longer log in.")
 
@@ -89,16 +94,21 @@ def disable(request: Request, pk: int) -> HttpResponse:
 @allow("admin")
 @require_POST
 def enable(request: Request, pk: int) -> HttpResponse:
-    name = get_object_or_404(User, pk=pk).username
+    name = _user(request, pk).username
     users.enable(name, request.actor)
     return done(request, f"{name} can log in.")
 
 
+def _user(request: Request, pk: int) -> User:
+    users.require_manager(request.actor)
+    return get_object_or_404(User, pk=pk)
+
+
 urlpatterns = [
     path("users/", listing, name="users"),
-    path("users/add/", add, name="add-user"),
-    path("users/<int:pk>/role/", role, name="user-role"),
-    path("users/<int:pk>/reset/", reset, name="reset-user"),
-    path("users/<int:pk>/disable/", disable, name="disable-user"),
-    path("users/<int:pk>/enable/", enable, name="enable-user"),
+    path("users/add/", add, name="add_user"),
+    path("users/<int:pk>/role/", role, name="user_role"),
+    path("users/<int:pk>/reset/", reset, name="reset_user"),
+    path("users/<int:pk>/disable/", disable, name="disable_user"),
+    path("users/<int:pk>/enable/", enable, name="enable_user"),
 ]

@@ -1,0 +1,69 @@
+from datetime import timedelta
+
+import pytest
+from django.core.management import call_command
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.models import Activity, Token
+from ledger.roles import SYSTEM, Actor, Forbidden
+from ledger.triage import tokens
+
+pytestmark = pytest.mark.django_db
+
+
+def test_a_token_works_until_it_is_revoked_and_its_name_is_then_free():
+    first = tokens.add("shop", "producer", SYSTEM)
+    assert tokens.authenticate(first) == Actor("shop (token)", "producer")
+    tokens.revoke("shop", SYSTEM)
+    second = tokens.add("shop", "viewer", SYSTEM)
+    assert (tokens.authenticate(first), tokens.authenticate(second).role) == (None, "viewer")
+
+
+def test_the_secret_is_stored_nowhere():
+    secret = tokens.add("shop", "producer", SYSTEM)
+    assert secret[5:-4] not in str([*Token.objects.values(), *Activity.objects.values()])
+
+
+def test_nothing_but_the_secret_is_accepted():
+    secret = tokens.add("shop", "admin", SYSTEM)
+    for other in ("", secret[:-1], secret.upper(), Token.objects.get().digest, "\0", "\ud800"):
+        assert tokens.authenticate(other) is None
+
+
+def test_use_is_noted_without_a_write_for_each_request(time_machine, django_assert_num_queries):
+    secret = tokens.add("shop", "producer", SYSTEM)
+    tokens.authenticate(secret)
+    with django_assert_num_queries(1):
+        tokens.authenticate(secret)
+    time_machine.move_to(timezone.now() + timedelta(minutes=6), tick=False)
+    tokens.authenticate(secret)
+    assert Token.objects.get().used_at == timezone.now()
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "why"),
+    [("shop", "viewer", "already"), ("a b", "viewer", "no spaces"), ("", "viewer", "name"), ("x", "boss", "no role")],
+)
+def test_a_bad_token_is_refused(name, role, why):
+    tokens.add("shop", "producer", SYSTEM)
+    with pytest.raises(Problem, match=why):
+        tokens.add(name, role, SYSTEM)
+
+
+def test_only_an_admin_manages_tokens():
+    operator = Actor("operator", "operator")
+    with pytest.raises(Forbidden):
+        tokens.add("shop", "admin", operator)
+    with pytest.raises(Forbidden):
+        tokens.revoke("shop", operator)
+
+
+def test_the_command_prints_the_token_alone_and_once(capsys):
+    call_command("token", "add", "shop", "--role", "consumer")
+    secret = capsys.readouterr().out.removesuffix("\n")
+    assert tokens.authenticate(secret).role == "consumer"
+    call_command("token", "revoke", "shop")
+    call_command("token", "list")
+    listed = capsys.readouterr().out
+    assert "revoked" in listed and secret not in listed

@@ -1,0 +1,148 @@
+from datetime import timedelta
+
+import pytest
+from django.db import OperationalError, connection, transaction
+from django.utils import timezone
+from prometheus_client.parser import text_string_to_metric_families
+
+from ledger.delivery.claim import claim
+from ledger.models import Batch, Destination, Pulse
+from ledger.roles import SYSTEM
+from ledger.transitions.settling import abandon_overdue
+from ledger.triage import destinations, tokens
+
+
+@pytest.fixture
+def failing(db, client, time_machine):
+    """`failing(60)` gives the checks that fail a minute later, with beat and a worker alive."""
+
+    def ask(seconds=0):
+        time_machine.move_to(timezone.now() + timedelta(seconds=seconds))
+        Pulse.record(Pulse.BEAT)
+        Pulse.record(Pulse.WORKER)
+        response = client.get("/health")
+        failed = [name for name, passed in response.json()["checks"].items() if not passed]
+        assert response.status_code == (503 if failed else 200)
+        return failed
+
+    return ask
+
+
+@pytest.fixture
+def scrape(db, client):
+    headers = {"Authorization": f"Bearer {tokens.add('prometheus', 'viewer', SYSTEM)}", "Host": "10.0.0.7:8000"}
+
+    def get():
+        families = text_string_to_metric_families(client.get("/metrics", headers=headers).text)
+        return {(s.name, *sorted(s.labels.values())): s.value for family in families for s in family.samples}
+
+    return get
+
+
+def claim_one(destination):
+    with transaction.atomic():
+        assert claim(Destination.objects.get(pk=destination.pk), 1, timezone.now())
+
+
+def test_health_answers_a_load_balancer_with_nothing_but_its_checks(failing, client):
+    failing()
+    response = client.get("/health", headers={"Host": "10.0.0.7:8000"})
+    checks = {"database": True, "beat": True, "workers": True, "delivery": True, "leases": True}
+    assert response.json() == {"healthy": True, "checks": checks}
+    assert not response.cookies and "no-store" in response["Cache-Control"]
+    assert (client.head("/health/").status_code, client.post("/health").status_code) == (200, 405)
+
+
+@pytest.mark.parametrize(("pulse", "check"), [(Pulse.BEAT, "beat"), (Pulse.WORKER, "workers")])
+def test_health_fails_without_a_pulse_while_the_web_check_passes(failing, client, pulse, check):
+    failing()
+    Pulse.record(pulse, at=timezone.now() - Pulse.LATE)
+    response = client.get("/health")
+    assert (response.status_code, response.json()["checks"][check]) == (503, False)
+    assert client.get("/health/web").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/health", "/health/web"])
+def test_health_fails_without_the_database_and_does_not_say_why(db, client, path):
+    def away(*_):
+        raise OperationalError("password for host db-1")
+
+    with connection.execute_wrapper(away):
+        response = client.get(path)
+    assert (response.status_code, response.json()) == (503, {"healthy": False, "checks": {"database": False}})
+
+
+@pytest.mark.parametrize("settings_", [{}, {"fifo": True, "group_field": "id"}])
+def test_health_fails_when_nothing_claims_due_work(destination, submit, failing, settings_):
+    submit(destination(**settings_), [{"id": "a"}])
+    assert (failing(60), failing(70)) == ([], ["delivery"])
+
+
+def test_a_long_backlog_that_is_moving_is_healthy(destination, submit, failing):
+    orders = destination()
+    submit(orders, [{"id": str(n)} for n in range(30)])
+    assert failing(3600) == ["delivery"]
+    claim_one(orders)
+    assert failing() == []
+
+
+def test_work_that_waits_for_a_pause_or_has_just_been_resumed_is_healthy(destination, submit, failing):
+    orders = destination()
+    submit(orders, [{"id": "a"}])
+    destinations.pause(orders, SYSTEM)
+    assert failing(3600) == []
+    destinations.resume(orders, SYSTEM)
+    assert (failing(1), failing(130)) == ([], ["delivery"])
+
+
+@pytest.mark.parametrize(("rate", "status"), [(0.001, 200), (None, 429)])
+def test_a_sender_that_is_meant_to_rest_is_healthy(destination, submit, failing, rate, status):
+    orders = destination(rate=rate, linger=0)
+    submit(orders, [{"id": str(n)} for n in range(30)])
+    claim_one(orders)
+    abandon_overdue(timezone.now() + timedelta(minutes=1))
+    Batch.objects.update(http_status=status)
+    assert (failing(900), failing(3600)) == ([], ["delivery"])
+
+
+def test_health_fails_on_a_lease_that_nobody_abandons(destination, submit, failing):
+    orders = destination(linger=0)
+    submit(orders, [{"id": "a"}])
+    claim_one(orders)
+    assert (failing(30), failing(120)) == ([], ["leases"])
+    abandon_overdue(timezone.now())
+    assert failing() == []
+
+
+def test_metrics_need_a_token_that_may_read(client_as):
+    client, revoked = client_as("admin"), tokens.add("old", "viewer", SYSTEM)
+    tokens.revoke("old", SYSTEM)
+    headers = ["", "Bearer", f"Bearer {revoked}", f"Bearer {tokens.add('shop', 'producer', SYSTEM)}"]
+    assert [client.get("/metrics", headers={"Authorization": h}).status_code for h in headers] == [401, 401, 401, 403]
+
+
+def test_metrics_give_the_ledgers_counts(orders, scrape, time_machine):
+    time_machine.move_to(Batch.objects.latest("id").settled_at)
+    assert scrape()["batchops_attempts_total", "orders", "unknown"] == 1
+    time_machine.move_to(timezone.now() + timedelta(hours=5))
+    destinations.pause(orders, SYSTEM)
+    found = scrape()
+    assert found["batchops_records", "orders", "succeeded"] == 2
+    assert found["batchops_records", "orders", "pending"] == 0
+    assert found["batchops_open_failures", "4-24h", "orders"] == found["batchops_overdue_failures", "orders"] == 4
+    assert 5 * 3600 <= found["batchops_oldest_failure_age_seconds", "orders"] < 6 * 3600
+    assert found["batchops_rejected_rows", "orders"] == found["batchops_destination_paused", "orders"] == 1
+    assert (found["batchops_healthy", "beat"], found["batchops_healthy", "leases"]) == (0, 1)
+
+
+def test_neither_makes_a_query_for_each_destination(destination, scrape, client, django_assert_num_queries):
+    orders = destination()
+    scrape()
+    for count in (0, 199):
+        Destination.objects.bulk_create(
+            Destination(name=f"shop-{n}", kind="sqs", settings=orders.settings) for n in range(count)
+        )
+        with django_assert_num_queries(13):
+            scrape()
+        with django_assert_num_queries(3):
+            client.get("/health")
