@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from ledger.background.crew import SLOTS, Crew, Piece
-from ledger.background.schedule import CHORES
+from ledger.background.schedule import CHORES, WORK
 from ledger.delivery.backlog import Waiting, waiting_destinations
 from ledger.models import Action, Batch
 
@@ -39,6 +39,7 @@ class _Drain:
         self.started: dict[Piece, Future[None]] = {}
         self.next_chore = {name: 0.0 for name, chore in CHORES.items() if chore.in_drain}
         self.held_since: dict[str, float] = {}
+        self.began = timezone.now()
 
     def run(self, progress: Callable[[], None]) -> None:
         reached_at = time.monotonic()
@@ -71,12 +72,18 @@ class _Drain:
         for piece, future in list(self.started.items()):
             if future.done():
                 self.started.pop(piece).result()
-        for piece in self.crew.due():
-            if piece not in self.started:
-                self.started[piece] = self.pool.submit(self._work, piece)
+        due = self.crew.due()
+        # Work that is due for ever only goes on while something else does, or two sources would keep each other up.
+        if moving := any(not WORK[name].unfinished for name, _ in (*due, *self.started)) or self._more_to_come():
+            for piece in due:
+                if piece not in self.started:
+                    self.started[piece] = self.pool.submit(self._work, piece)
+        return moving or bool(self.started)
+
+    def _more_to_come(self) -> bool:
         # Asked twice, as another process may settle a batch into a retry, or claim one, between the questions.
         return (
-            bool(self.started)
+            any(work.unfinished(self.began, self.hold_wait) for work in WORK.values() if work.unfinished)
             or self._waiting()
             or Batch.objects.filter(lease_until__isnull=False).exists()
             or self._waiting()

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from django.utils import timezone
 
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.finding import find_unknowns
 from ledger.delivery.loop import deliver
-from ledger.intake import uploads
+from ledger.intake import sources, uploads
 from ledger.models import Tally
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
@@ -26,6 +27,8 @@ class Work:
 
     due: Callable[[], Sequence[int]]
     run: Callable[[int, Callable[[], bool]], object]
+    # For work that is due for ever: whether a `drain` that began then, with that patience, still has a use for it.
+    unfinished: Callable[[datetime, float], bool] | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Chore:
 WORK = {
     "deliver": Work(due_destinations, deliver),
     "tell": Work(telling.due_channels, telling.tell),
+    "relay": Work(sources.due, sources.relay, sources.unfinished),
     "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),
 }
@@ -50,6 +54,7 @@ CHORES = {
     "previews": Chore(30, actions.forget_previews, in_drain=False),
     "find": Chore(10, find_unknowns),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
+    "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),
     "watch": Chore(10, lambda: watch.look(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from ledger.delivery import health
 from ledger.errors import BadFields, Problem
+from ledger.intake.sources.pairing import check_pairing
 from ledger.models import Activity, Destination, Record, State, Tally
 from ledger.providers import provider_class
 from ledger.providers.aws import AwsProvider
@@ -193,6 +194,8 @@ def _inspected(draft: Destination, strict: bool = False) -> Destination:
 
 
 def _check_change(destination: Destination, draft: Destination, changed: list[str]) -> None:
+    for source in destination.sources.all():
+        check_pairing(source, draft)
     counts, provider = Tally.totals(Tally.STATE, destination=destination), destination.provider
     if not counts:
         return

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.utils import timezone
 
+from ledger.intake.sources.health import health
 from ledger.models import Destination, State, Tally
 from ledger.triage import ageing, causes
 
@@ -29,6 +30,18 @@ def status() -> dict[str, Any]:
                 "oldest_pending": ages[d.pk].oldest_pending,
             }
             for d in destinations
+        ],
+        "sources": [
+            {
+                "name": each.source.name,
+                "destination": each.source.destination.name,
+                "condition": each.condition,
+                "explanation": each.explanation,
+                "received": each.source.received,
+                "waiting": each.waiting,
+                "delete_failed": each.undeleted,
+            }
+            for each in health()
         ],
         "causes": [
             {

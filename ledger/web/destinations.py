@@ -10,6 +10,7 @@ from django.urls import path, reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
+from ledger.intake.sources.health import health as source_health
 from ledger.models import Activity, Destination
 from ledger.providers import kinds, provider_class
 from ledger.roles import Actor
@@ -43,6 +44,7 @@ def detail(request: Request, name: str) -> HttpResponse:
         "target": destinations.target_for(destination, request.actor),
         "contract": contracts.in_words(destination),
         "settings": list(_settings(destination, request.actor)),
+        "sources": source_health(destination),
         "lines": lines[:6],
         "pause": destination.paused_at and lines.filter(verb="paused").first(),
     }

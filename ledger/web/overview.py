@@ -11,6 +11,7 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.errors import Problem
+from ledger.intake.sources.health import failing
 from ledger.models import Batch, Consumer, Destination, Pulse, State, Tally
 from ledger.triage import ageing, causes
 from ledger.web import batches, charts
@@ -55,6 +56,7 @@ def overview(request: Request) -> HttpResponse:
         "health": health[:ROWS],
         "stopped": stopped[:ROWS],
         "more_stopped": len(stopped[ROWS:]),
+        "failing_sources": failing()[:ROWS],
         "stuck": sum(each.stuck for each in health),
         "waiting": waiting[:ROWS],
         "more_waiting": len(waiting[ROWS:]),

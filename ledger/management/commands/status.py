@@ -7,6 +7,8 @@ from ledger.management import base
 from ledger.models import State
 from ledger.triage.status import status
 
+SOURCE = "Source {name} of {destination}: {condition}, {received:,} received, {waiting:,} waiting. {explanation}"
+
 
 class Command(base.Command):
     help = "Show counts by destination and state, top causes, the oldest failure and holds."
@@ -33,6 +35,8 @@ class Command(base.Command):
             self.table(("Open", "Destination", "Code", "Cause"), rows)
         if notes := [f"{d['name']}: {note}" for d in listed for note in _notes(d)]:
             self.say("\n" + "\n".join(notes))
+        if found["sources"]:
+            self.say("\n" + "\n".join(SOURCE.format(**source).strip() for source in found["sources"]))
 
 
 def _notes(destination: dict[str, Any]) -> list[str]:
