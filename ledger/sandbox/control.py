@@ -96,6 +96,10 @@ class Sandbox:
         """Fills a queue and returns the message IDs. Takes `group`, `attributes` and `dead_letter_source`."""
         return list(self._do("put", name=name, bodies=bodies, **options))
 
+    def dead_letter(self, name: str, to: str) -> None:
+        """Moves all of a queue's messages to another, as a redrive policy does: with their IDs and times."""
+        self._do("dead_letter", name=name, to=to)
+
     def accepted(self, name: str = "orders", start: int = 0) -> list[str]:
         """The bodies that a target accepted, in order."""
         return list(self._do("accepted", name=name, start=start))

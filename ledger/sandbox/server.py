@@ -161,6 +161,12 @@ class Server:
     def do_put(self, name: str, bodies: list[str], **options: Any) -> list[str]:
         return [services.sqs.put(self.world, name, body, **options) for body in bodies]
 
+    def do_dead_letter(self, name: str, to: str) -> None:
+        queue = self.world.target(name).queue
+        for key, stored in queue.items():
+            self.world.target(to).queue[key] = msgspec.structs.replace(stored, dead_letter_source=name, visible_at=0)
+        queue.clear()
+
     def do_accepted(self, name: str, start: int) -> list[str]:
         return [stored.body for stored in self.world.target(name).accepted[start:]]
 
