@@ -20,6 +20,7 @@ from ledger.transitions import verbs
 from ledger.triage import ageing
 
 MOST_COUNTED = 1000
+FEW = 10_000  # Sorting this many is quicker than finding them among all open failures.
 OPEN, ALL = "open", "all"
 UNPROCESSED = {"consumer_failed": Consumer.FAILED, "no_receipt": Consumer.SILENT}
 STATES = {
@@ -155,7 +156,7 @@ class Filters(forms.Form):
         elif state in State.ALL:
             where &= Q(state=state)
         if self.only_open:
-            where &= Q(is_open=True)
+            where &= Q(is_open=True) & self._among_causes()
         elif state != State.DISCARDED and "import" not in chosen and "batch" not in chosen:
             where &= Q(imported__among=self._imports())
         if "age" in chosen:
@@ -202,6 +203,23 @@ class Filters(forms.Form):
         """Each filter but `state`, in a few words."""
         return {name: _label(name, value) for name, value in self.chosen.items() if name != "state"}
 
+    @cached_property
+    def _causes(self) -> dict[int, int]:
+        """How many open failures of each cause have the chosen destination, code and state."""
+        state, tallies = self.chosen["state"], Tally.objects.filter(kind=Tally.CAUSE, **self.cause_tallies)
+        if state != OPEN:
+            tallies = tallies.filter(label=State.SUCCEEDED if state in UNPROCESSED else state)
+        if "code" in self.chosen:
+            tallies = tallies.filter(subject__in=Cause.objects.filter(code=self.chosen["code"]))
+        return dict(tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0))
+
+    def _among_causes(self) -> Q:
+        """No index has the code, or destination and state together. For rare ones, that of causes spares a scan."""
+        chosen = self.chosen
+        if "cause" in chosen or not ("code" in chosen or ("destination" in chosen and chosen["state"] != OPEN)):
+            return Q()
+        return Q(cause__in=self._causes) if len(self._causes) == 1 or sum(self._causes.values()) <= FEW else Q()
+
     def _imports(self) -> list[int]:
         """No index has every record by destination or state, but the tallies know which imports hold any."""
         state = self.chosen["state"]
@@ -217,7 +235,7 @@ class Filters(forms.Form):
         # JSON may hold the text with its quotes or accents escaped.
         spellings = {text, *(json.dumps(text, ensure_ascii=plain)[1:-1] for plain in (True, False))}
         holds = Q(*(Q(payload__icontains=spelling) for spelling in sorted(spellings)), _connector=Q.OR)
-        return found | Exists(Revision.objects.filter(holds, record=OuterRef("id"), number=OuterRef("revision")))
+        return found | Q(Exists(Revision.objects.filter(holds, record=OuterRef("id"), number=OuterRef("revision"))))
 
     def _tallied(self) -> int | None:
         chosen, state = self.chosen, self.chosen["state"]
@@ -225,9 +243,8 @@ class Filters(forms.Form):
         others = chosen.keys() - {"destination", "state"}
         if state in UNPROCESSED:
             return None if others else Tally.totals(Tally.CONSUMER, **where)[UNPROCESSED[state]]
-        if self.only_open and others <= {"cause"}:
-            counts = Tally.totals(Tally.CAUSE, **self.cause_tallies)
-            return counts.total() if state == OPEN else counts[state]
+        if self.only_open and others <= {"cause", "code"}:
+            return sum(self._causes.values())
         if not others <= {"import"}:
             return None
         if others:
@@ -235,7 +252,8 @@ class Filters(forms.Form):
         else:
             counts = Tally.totals(Tally.STATE, **where)
         if state == OPEN:  # An import's tallies do not tell which of its succeeded records a consumer failed.
-            unprocessed = self.records().filter(state=State.SUCCEEDED).order_by().count()
+            any_at_all = Tally.totals(Tally.CONSUMER, label__in=Consumer.OPEN)
+            unprocessed = self.records().filter(state=State.SUCCEEDED).count() if any_at_all else 0
             return sum(counts[each] for each in State.OPEN) + unprocessed
         return sum(counts[each] for each in State.ALL) if state == ALL else counts[state]
 

@@ -56,8 +56,8 @@ def match(destination: Destination, path: Path, name: str, actor: Actor) -> Matc
             if row := next((known[way] for way in ways if way in known), None):
                 doubted[row[1]] = bool(row[2])
             elif not _is_heading(ways[-1], destination):
-                missing.append(text)
-    if not doubted and any(SEPARATOR.search(_spellings(text)[-1]) for text in missing):
+                missing.append(ways[1] or text)
+    if not doubted and any(SEPARATOR.search(text) for text in missing):
         raise Problem("The lines hold several values. Give one event ID a line, or head their column 'event_id'.")
     items = [actions.Item(pk) for pk, in_doubt in doubted.items() if in_doubt]
     action = actions.preview(ARRIVED, items, actor, f"event IDs that the consumer of {destination} saw")

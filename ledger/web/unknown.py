@@ -46,7 +46,7 @@ def unknown(request: Request) -> HttpResponse:
 @allow("operator")
 def seen(request: Request) -> HttpResponse:
     doubts = Tally.by("destination", Tally.STATE, label=State.UNKNOWN)
-    likeliest = Destination.objects.filter(pk=max(doubts, key=lambda pk: doubts[pk].total(), default=None)).first()
+    likeliest = Destination.objects.filter(pk=max(doubts, key=lambda pk: doubts[pk].total(), default=0)).first()
     initial = {"destination": request.GET.get("destination") or likeliest}
     form = SeenForm(request.POST, request.FILES) if request.method == "POST" else SeenForm(initial=initial)
     if not form.is_valid():

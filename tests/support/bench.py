@@ -104,3 +104,13 @@ class Bench:
 
     def receipt(self, token, word="completed"):
         return take_receipts([Receipt(token, word)], Change(self.now))[0]
+
+    def answer(self, *verdicts):
+        """Gives this reply to all that is due, by the real clock too. Returns how many records that was."""
+        self.now, count = max(self.now, timezone.now()), 0
+        while calls := self.claim(room=200):
+            for call in calls:
+                call.reply = Reply([result(verdicts[n % len(verdicts)]) for n in range(len(call.rows))])
+                count += len(call.rows)
+            self.settle(*calls)
+        return count

@@ -23,7 +23,7 @@ from ledger.transitions.verbs import CORRECT, MISSING, STALE, Verb
 
 KEPT_FOR = timedelta(hours=24)  # A preview that nobody starts.
 COPY_STEP = 25_000
-GAP = 0.03  # Seconds between steps on SQLite, in which others can have its one write lock.
+GAP = 0.02  # Seconds between steps on SQLite, in which others can have its one write lock.
 MOST_REASONS = 20
 OTHER_REASONS = "Other reasons, listed with each record."
 

@@ -1,0 +1,84 @@
+import pytest
+from django.core.management import CommandError, call_command
+
+from ledger.errors import Problem
+from ledger.models import History
+from ledger.triage import sightings, unknowns
+from ledger.upkeep.verify import verify
+from tests.support.bench import OPERATOR, Bench
+
+SAVED = {
+    "plain": b"007\n\xc3\xa91\nnobody\n",
+    "Windows": "\ufeff007 \r\n\r\n é1\r\nnobody\r\n007".encode(),
+    "UTF-16": "007\r\né1\r\nnobody".encode("utf-16"),
+    "Windows-1252": "007\ré1\rnobody".encode("cp1252"),
+    "heading": 'sep=,\nEvent ID,\n"007",\n"é1",\n"nobody",\n,\n'.encode(),
+    "one line": "007, 'é1', nobody".encode(),
+    "table": "Seen today\n\nat;event_id\n12;007\n12;é1\n12;nobody\n".encode(),
+    "array": '[\n  "007",\n  "é1", "nobody"\n]'.encode(),
+    "objects": b'{"id": "007"}\n{"id": "\\u00e91"}\n{"id": "nobody"}\n',
+}
+
+
+@pytest.fixture
+def bench(db):
+    bench = Bench()
+    bench.add("007", "é1", "12", "a,b", "fine")
+    bench.send(*["unknown"] * 4, "succeeded")
+    return bench
+
+
+@pytest.fixture
+def match(bench, tmp_path):
+    def run(content):
+        (path := tmp_path / "seen.txt").write_bytes(content)
+        found = sightings.match(bench.destination, path, path.name, OPERATOR)
+        return {item.record.event_id for item in found.action.items.all()}, found.unmatched
+
+    return run
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_list_reads_the_same_however_it_was_saved(match, form):
+    assert match(SAVED[form]) == ({"007", "é1"}, ["nobody"])
+
+
+def test_an_id_may_hold_a_comma(match):
+    assert match(b"a,b") == match(b"a,b\nfine") == ({"a,b"}, [])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b" \n", "no event IDs"), (b"007,12\nfine,12", "several values"), (b'{"a": 1}', "which field")],
+)
+def test_a_list_that_is_not_clear_is_refused(match, content, cause):
+    with pytest.raises(Problem, match=cause):
+        match(content)
+
+
+def test_settle_confirms_only_what_the_consumer_saw(bench, tmp_path, capsys):
+    (path := tmp_path / "seen.txt").write_text("007\nfine\nnobody\n")
+    with pytest.raises(CommandError, match="Give a reason"):
+        call_command("settle", "orders", f"--arrived={path}", "--reason=")
+    call_command("settle", "orders", f"--arrived={path}", "--reason=In its log")
+    assert capsys.readouterr().out == (
+        "3 event IDs read: 1 in doubt, 1 not in doubt, 1 matched no record.\n  nobody\n1 record confirmed as arrived.\n"
+    )
+    assert (bench["007"].state, bench["12"].state, History.objects.get().reason) == (
+        "succeeded",
+        "unknown",
+        "In its log",
+    )
+    assert verify() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "outlook"),
+    [({}, "could duplicate it"), ({"fifo": True}, "drops a duplicate"), ({"on_unknown": "resend"}, "an admin has")],
+)
+def test_a_doubt_is_explained_with_what_happens_next(db, options, outlook):
+    bench = Bench(**options)
+    bench.add("a")
+    bench.abandon()
+    (doubt,) = unknowns.explain([bench["a"]])
+    assert doubt.why.startswith("The worker stopped") and outlook in doubt.outlook

@@ -1,0 +1,146 @@
+import json
+import re
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from ledger.models import Action, Import
+from ledger.upkeep.verify import verify
+from tests.support.bench import Bench
+from tests.web.reading import words
+
+HTMX = {"HX-Request": "true"}
+
+
+@pytest.fixture
+def bench(db):
+    bench = Bench(max_attempts=1, receipts=True)
+    bench.add("done", "exhausted", "invalid", "unknown", "refused")
+    bench.send("succeeded", "retryable", "permanent", "unknown", "succeeded")
+    bench.receipt(bench.token("refused"), "failed")
+    yield bench
+    assert verify() == []
+
+
+@pytest.fixture
+def operator(client_as):
+    return client_as("operator")
+
+
+def press(client, verb, *records, query=""):
+    chosen = [f"{record.pk}:{record.version}" for record in records]
+    return client.post(f"/actions/new/{verb}/?{query}", {"record": chosen}, headers=HTMX)
+
+
+def confirm(client, dialog, **fields):
+    return client.post(re.search(r'hx-post="(.*?)"', dialog.text)[1], fields, headers=HTMX)
+
+
+def toast(response):
+    return json.loads(response["HX-Trigger"])["toasts"]["toasts"][-1]["text"]
+
+
+def offered(response):
+    return set(re.findall(r"/actions/new/(\w+)/", response.text))
+
+
+def test_one_click_requeues_a_record_and_a_stale_tab_does_not(bench, operator):
+    seen = bench["exhausted"]
+    assert toast(press(operator, "requeue", seen)) == "1 record requeued."
+    bench.answer("retryable")
+    stale = toast(press(operator, "requeue", seen))
+    assert (stale, bench["exhausted"].state) == (
+        "Nothing was changed. 1 skipped: It has changed since you looked.",
+        "exhausted",
+    )
+
+
+def test_a_whole_batch_says_what_was_done_and_skipped(bench, operator):
+    dialog = press(operator, "send_for_correction", query=f"batch={bench['done'].batch_id}")
+    assert "2 records will be sent for correction" in dialog.text
+    first, second = toast(confirm(operator, dialog)), toast(confirm(operator, dialog))
+    assert first == second and first.startswith("2 records sent for correction. 1 skipped: ")
+    assert bench["invalid"].history.count() == 1
+
+
+@pytest.mark.parametrize(
+    ("verb", "state"),
+    [("arrived", "succeeded"), ("not_arrived", "pending"), ("resend", "pending"), ("discard", "discarded")],
+)
+def test_each_way_out_of_doubt_needs_a_reason(bench, operator, verb, state):
+    assert verb in offered(operator.get("/unknown/"))
+    dialog = press(operator, verb, query="state=unknown")
+    assert "required" in confirm(operator, dialog).text and bench["unknown"].state == "unknown"
+    confirm(operator, dialog, reason="Asked the consumer")
+    history = bench["unknown"].history.get()
+    assert (bench["unknown"].state, history.actor, history.reason) == (state, "operator", "Asked the consumer")
+
+
+@pytest.mark.parametrize("upload", [True, False])
+def test_a_consumers_list_settles_unknowns(bench, operator, upload):
+    given = {"file": SimpleUploadedFile("seen.csv", b"unknown\n<b>")} if upload else {"pasted": "unknown\n<b>"}
+    dialog = operator.post("/unknown/seen/", {"destination": "orders", **given}, headers=HTMX)
+    assert "1 matched no record" in dialog.text and "&lt;b&gt;" in dialog.text
+    assert toast(confirm(operator, dialog, reason="In its log")) == "1 record confirmed as arrived."
+
+
+@pytest.mark.parametrize(("verb", "is_open", "revision"), [("replay", 0, 2), ("assign", 1, 1), ("discard", 0, 1)])
+def test_a_consumers_failure_can_be_replayed_assigned_or_dismissed(bench, operator, verb, is_open, revision):
+    assert verb in offered(operator.get("/failures/?state=consumer_failed"))
+    dialog = press(operator, verb, query="state=consumer_failed")
+    confirm(operator, dialog, reason="A reason", owner="operator")
+    record = bench["refused"]
+    assert (record.is_open, record.revision, bool(record.owner_id)) == (is_open, revision, verb == "assign")
+
+
+def test_buttons_follow_the_role_and_the_state(bench, client_as):
+    def buttons(role, name):
+        return offered(client_as(role).get(f"/records/{bench[name].pk}/"))
+
+    assert buttons("operator", "exhausted") == {"requeue", "send_for_correction", "assign", "discard", "note"}
+    assert (buttons("support", "exhausted"), buttons("viewer", "invalid")) == ({"note"}, set())
+    assert offered(client_as("viewer").get("/failures/?view=records")) == set()
+    assert press(client_as("support"), "requeue", bench["exhausted"]).status_code == 403
+
+
+def test_no_selection_and_bad_filters_act_on_nothing(bench, operator):
+    for query in ("", "stat=invalid", "cause=999"):
+        assert press(operator, "discard", query=query).status_code == 400
+    assert operator.get("/failures/?age=old").status_code == 400
+    assert not Action.objects.exists()
+
+
+def test_support_writes_a_causes_note_and_everyone_reads_it(bench, client_as):
+    cause = bench["invalid"].cause_id
+    client_as("support").post(f"/causes/{cause}/note/", {"note": "Use <ISO> codes."}, headers=HTMX)
+    assert "How to fix it: Use <ISO> codes." in words(client_as("viewer").get(f"/failures/?cause={cause}"))
+
+
+def test_an_export_streams_the_list(bench, operator):
+    response = operator.get("/failures/export/?state=invalid&format=jsonl")
+    assert response.streaming and json.loads(response.getvalue())["event_id"] == "invalid"
+
+
+def test_an_import_is_cancelled_with_a_reason(bench, operator):
+    Import.objects.update(origin="file", day=None)
+    response = operator.post(f"/imports/{bench['done'].imported_id}/cancel/", {"reason": "Wrong file"}, headers=HTMX)
+    assert toast(response) == "Cancelled the import. 3 records discarded."
+
+
+def test_queries_do_not_grow_with_the_ledger(bench, operator):
+    press(operator, "send_for_correction", bench["invalid"])
+    pages = ["/failures/", "/failures/?view=records", "/failures/?state=all", "/unknown/", "/search/?q=e", "/actions/"]
+
+    def counts():
+        press(operator, "discard", query="state=open")
+        for url in (*pages, f"/actions/{Action.objects.latest('id').pk}/"):
+            with CaptureQueriesContext(connection) as queries:
+                assert operator.get(url).status_code == 200
+            yield len(queries)
+
+    before = list(counts())
+    bench.add(*(f"e{n}" for n in range(200)))
+    bench.answer("retryable", "permanent", "succeeded", "unknown")
+    assert list(counts()) == before and max(before) <= 16
