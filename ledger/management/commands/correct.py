@@ -1,0 +1,68 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from ledger.errors import Problem
+from ledger.management import base
+from ledger.management.choosing import see_through
+from ledger.models import Action, Destination
+from ledger.roles import Actor
+from ledger.text import plural, storable
+from ledger.triage import actions
+from ledger.triage.corrections import returns, samples
+from ledger.triage.corrections.returns import LISTED
+
+
+class Command(base.Command):
+    help = "Correct failed records from a file: an edited export, or whole payloads in a format that submit reads."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name", help="the destination")
+        parser.add_argument("file", help="- is standard input")
+        parser.add_argument("--id-field", default="", help="the field that holds the event ID of a whole payload")
+        parser.add_argument("--encoding", default="", help="such as cp1250, if it is not UTF-8, UTF-16 or cp1252")
+        parser.add_argument("--reason", default="", help="kept in each record's history")
+        parser.add_argument(
+            "--accept", action="append", default=[], metavar="COLUMN", help="apply its cells although they look mangled"
+        )
+        parser.add_argument("--accept-stale", action="store_true", help="apply rows of records corrected since export")
+        parser.add_argument("--all-at-once", action="store_true", help="make no trial first, however many there are")
+        parser.add_argument("--dry-run", action="store_true", help="say what would happen, and change nothing")
+        parser.add_argument("--yes", action="store_true", help="do not ask")
+
+    def handle(self, name: str, file: str, reason: str, yes: bool, **options: Any) -> None:
+        actor, shown = Actor.at_terminal(), "standard input" if file == "-" else Path(file).name
+        reading = {key: options[key] for key in ("accept", "accept_stale", "id_field", "encoding")}
+        with base.input_file(file) as path:
+            back = returns.Return(path, shown, Destination.named(name), **reading)
+            action = back.preview(actor)
+        self.describe(back.report, action)
+        if options["dry_run"] or not action.left:
+            self.say(f"{plural(action.left, 'record')} would be corrected. Nothing was changed.")
+        else:
+            self.confirm(f"{plural(action.left, 'record')} will be corrected and sent. Go ahead?", yes)
+            action = actions.start(action, actor, reason, careful=False if options["all_at_once"] else None)
+            see_through(self, action)
+        if refused := action.skipped + back.report.unmatched:
+            raise Problem(f"{plural(refused, 'row')} could not be applied.")
+
+    def describe(self, report: returns.Report, action: Action) -> None:
+        counts = f"{action.left:,} to correct, {report.unchanged:,} unchanged, {action.skipped:,} skipped"
+        self.say(" ".join((f"{plural(report.rows, 'row')}: {counts}, {report.unmatched:,} unmatched.", *report.notes)))
+        for example in samples.of_action(action):
+            for path, before, after in example.changes:
+                was, now = (storable(value or "nothing", 80) for value in (before, after))
+                self.say(f"  {example.event_id}  {path or 'payload'}: {was} -> {now}")
+        for line, why in sorted(report.unmatched_lines):
+            self.say(f"Line {line}: {why}")
+        skipped = action.items.filter(skip__gt="").order_by("record_id").values_list("record__event_id", "skip")
+        for event_id, why in skipped[:LISTED]:
+            self.say(f"Skipped {event_id}: {why}")
+        for line, _, cell in report.mangled_cells:
+            was, now = storable(cell.before, 80), storable(cell.after, 80)
+            self.say(f"Line {line}, {cell.column}: {cell.damage.what} ({was} -> {now}), so the cell is not applied.")
+        for column, count in report.mangled.items():
+            advice = "" if column in returns.IDS else f" To apply them, add --accept '{column}'."
+            self.say(f"Mangled in {column}: {plural(count, 'cell')}.{advice}")
+        if report.stale:
+            self.say(f"Stale: {plural(report.stale, 'row')}. To apply their edits on top, add --accept-stale.")

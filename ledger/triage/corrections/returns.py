@@ -1,0 +1,262 @@
+"""A file of corrections comes back: our own spreadsheet, an edited export, or whole payloads."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from django.db.models import Max
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+from ledger.intake import files, imports
+from ledger.intake.files.header import fold
+from ledger.intake.rows import id_field_of
+from ledger.models import Action, Destination, Record, Revision
+from ledger.models.walk import STEP_BYTES, STEP_ROWS, by_size
+from ledger.roles import Actor
+from ledger.text import storable
+from ledger.transitions.verbs import CORRECT
+from ledger.triage import actions
+from ledger.triage.corrections import sheets, subjects, values
+from ledger.triage.corrections.cells import Mangled, RowReader, uninert
+from ledger.triage.corrections.mangling import damage
+from ledger.triage.corrections.splicing import merge, path_of
+from ledger.triage.corrections.subjects import Subject
+
+LISTED = 50
+IDS = (sheets.EVENT_ID, "event_id")  # Columns that are never applied.
+STALE = "It was corrected after this file was exported."
+_KEY = re.compile(r"r([0-9]{1,18})v([0-9]{1,9})x[0-9a-f]{8}")
+_EXPORTED = {"event_id", "state", "revision", "payload"}
+
+
+class Line(NamedTuple):
+    number: int
+    record: int | str  # Its primary key, or its event ID.
+    edit: Callable[[RowReader, Subject, Revision], str] | None  # From the revision that the line was made of.
+    size: int = 0
+    revision: int | None = None  # None for the current one.
+    error: str = ""
+
+
+@dataclass
+class Report:
+    """Rows = unchanged + unmatched + the action's total. Each list holds the first few."""
+
+    rows: int = 0
+    unchanged: int = 0
+    unmatched: int = 0
+    stale: int = 0
+    mangled: Counter[str] = field(default_factory=Counter)  # Cells, by column.
+    unmatched_lines: list[tuple[int, str]] = field(default_factory=list)
+    stale_lines: list[tuple[int, str]] = field(default_factory=list)
+    mangled_cells: list[tuple[int, str, Mangled]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def refuse(self, line: Line, why: str) -> None:
+        self.unmatched += 1
+        if self.unmatched <= LISTED:
+            self.unmatched_lines.append((line.number, why))
+
+    def point_out(self, line: Line, subject: Subject, cells: Sequence[Mangled]) -> None:
+        for cell in cells:
+            self.mangled[cell.column] += 1
+            # A column that is mangled throughout must not crowd out the others.
+            if (self.mangled[cell.column] <= 5 or cell.damage.edited) and len(self.mangled_cells) < 2 * LISTED:
+                self.mangled_cells.append((line.number, subject.row.event_id, cell))
+
+
+@dataclass
+class Return:
+    """`destination` may be left out for files that name their own."""
+
+    path: Path
+    name: str
+    destination: Destination | None = None
+    accept: Collection[str] = ()  # Columns to apply although they look mangled.
+    accept_stale: bool = False
+    id_field: str = ""
+    encoding: str = ""
+    report: Report = field(default_factory=Report)
+
+    def preview(self, actor: Actor) -> Action:
+        return actions.preview(CORRECT, self._items(self._lines()), actor, f"the file {self.name}")
+
+    def _lines(self) -> Iterator[Line]:
+        reading = files.read(self.path, self.name, encoding=self.encoding, id_field=sheets.KEY)
+        self.doubtful = reading.doubtful if isinstance(reading, files.Table) else ","
+        if isinstance(reading, files.Table) and sheets.KEY in reading.fields:
+            lines = _from_sheet(reading)
+        elif any(fold(name) == fold(sheets.EVENT_ID) for name in reading.fields):
+            raise Problem(f"The column {sheets.KEY} is missing. It says which record each row is for.")
+        elif not self.destination:
+            raise Problem("This file was not exported for correction. Choose the destination that its records are for.")
+        elif set(reading.fields) >= _EXPORTED:
+            lines = _from_export(reading, self.destination)
+        else:
+            reading = imports.read(self.destination, self.path, self.name, self.id_field, self.encoding)
+            imports.check(self.destination, reading, self.id_field)
+            lines = _from_payloads(reading, self.id_field or self.destination.policy.id_field)
+        self.report.notes = reading.notes
+        return lines
+
+    def _items(self, lines: Iterator[Line]) -> Iterator[actions.Item]:
+        changed = bytearray((Record.objects.aggregate(last=Max("id"))["last"] or 0) + 1)  # Far smaller than a set.
+        for step in _steps(lines):
+            for line, subject, base in self._matched(step):
+                if not (item := self._item(line, subject, base)):
+                    self.report.unchanged += 1
+                    continue
+                changed += bytes(max(0, item.record_id + 1 - len(changed)))
+                if changed[item.record_id]:
+                    raise Problem(f"Line {line.number:,} changes {subject.row.event_id} a second time. Keep one row.")
+                changed[item.record_id] = 1
+                yield item
+
+    def _matched(self, lines: list[Line]) -> Iterator[tuple[Line, Subject, Revision]]:
+        self.report.rows += len(lines)
+        records = Record.objects.filter(destination=self.destination) if self.destination else Record.objects.all()
+        names = [storable(line.record, None) for line in lines if isinstance(line.record, str)]
+        ids = dict(records.filter(event_id__among=names).values_list("event_id", "id")) if names else {}
+        waiting: dict[int, list[Line]] = {}
+        for line in lines:
+            if line.error:
+                self.report.refuse(line, line.error)
+            else:
+                pk = line.record if isinstance(line.record, int) else ids.get(line.record, 0)
+                waiting.setdefault(pk, []).append(line)
+        for step in by_size(records.filter(id__among=list(waiting))):
+            found = subjects.load(step)
+            for pk, subject in found.items():
+                for line in waiting.pop(pk):
+                    if base := _exported(subject, line.revision):
+                        yield line, subject, base
+                    else:
+                        self.report.refuse(line, "The record has no such revision.")
+        where = f" at {self.destination}" if self.destination else ""
+        for line in (line for rest in waiting.values() for line in rest):
+            what = "this row key" if isinstance(line.record, int) else f"the event ID “{storable(line.record, 80)}”"
+            self.report.refuse(line, f"No record{where} has {what}, or its payload is no longer kept.")
+
+    def _item(self, line: Line, subject: Subject, base: Revision) -> actions.Item | None:
+        assert line.edit
+        reader = RowReader(self.accept, self.doubtful)
+        try:
+            payload = line.edit(reader, subject, base)
+        except Problem as problem:
+            return subject.skip(problem)
+        finally:
+            self.report.point_out(line, subject, reader.mangled)
+        if unclear := [cell.column for cell in reader.mangled if cell.damage.edited]:
+            return subject.skip(f"{unclear[0]} was edited, but the spreadsheet seems to have mangled the new value.")
+        if payload in (base.payload, subject.payload):
+            return None
+        if base.number != subject.revision.number:
+            payload = merge(base.payload, payload, subject.payload)
+            if payload == subject.payload:
+                return None
+            if not self.accept_stale:
+                self.report.stale += 1
+                if self.report.stale <= LISTED:
+                    self.report.stale_lines.append((line.number, subject.row.event_id))
+                return subject.skip(STALE)
+        kept = ", ".join(cell.column for cell in reader.mangled)
+        return subject.propose(payload, f"Left as it was, since it looks mangled: {kept}." if kept else "")
+
+
+def _exported(subject: Subject, number: int | None) -> Revision | None:
+    current = subject.revision
+    if number in (None, current.number):
+        return Revision(record_id=subject.row.id, number=current.number, token=current.token, payload=current.payload)
+    return Revision.objects.filter(record=subject.row.id, number=number).first()
+
+
+def _steps(lines: Iterator[Line]) -> Iterator[list[Line]]:
+    step, size = list[Line](), 0
+    for line in lines:
+        step.append(line)
+        size += line.size
+        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
+            yield step
+            step, size = [], 0
+    yield step
+
+
+def _from_sheet(table: files.Table) -> Iterator[Line]:
+    own = {fold(name): name for name in table.fields if name.startswith("(")}
+    columns = {path_of(name): name for name in table.fields if name not in own.values()}
+    if whole := own.get(fold(sheets.WHOLE)):
+        columns[()] = whole
+    id_column = own.get(fold(sheets.EVENT_ID))
+
+    def edit(cells: Mapping[str, str], key: str, reader: RowReader, subject: Subject, base: Revision) -> str:
+        if key != sheets.key(base.record_id, base.number, base.token):
+            raise Problem("Its row key was changed, or is from another installation.")
+        if id_column:
+            reader.check_id(sheets.EVENT_ID, subject.row.event_id, cells[id_column])
+        return reader.from_sheet(base.payload, columns, cells, subject.schema)
+
+    for number, cells in table.cells():
+        if key := _KEY.fullmatch(cells[sheets.KEY].strip().lower()):
+            size = sum(map(len, cells.values())) + 50 * len(cells)
+            yield Line(number, int(key[1]), partial(edit, cells, key[0]), size, int(key[2]))
+        else:
+            yield Line(number, 0, None, error=f"Its {sheets.KEY} is missing or was changed.")
+
+
+def _from_export(reading: files.Reading, destination: Destination) -> Iterator[Line]:
+    in_cells = isinstance(reading, files.Table)
+
+    def edit(cell: str, text: str, reader: RowReader, subject: Subject, base: Revision) -> str:
+        if not in_cells:
+            return text
+        reader.check_id("event_id", subject.row.event_id, values.show(cell))
+        after = uninert(text, base.payload)
+        if after.replace("\n", "") == re.sub("[\r\n]", "", base.payload) or not after:
+            return base.payload
+        return (
+            values.read(values.show(after), base.payload)
+            if reader.is_edit("payload", base.payload, after)
+            else base.payload
+        )
+
+    for row in reading.rows():
+        cell, text, revision = (payloads.text_at(row.document, name) for name in ("event_id", "payload", "revision"))
+        error = row.error
+        if not error and not re.fullmatch("[0-9]{1,9}", revision.strip()):
+            error = "Its revision is missing or was changed."
+        if not error and payloads.text_at(row.document, "destination") not in ("", destination.name):
+            error = f"It was not exported from {destination}."
+        if error or not text:
+            yield Line(row.line, 0, None, error=error or "It has no payload.")
+            continue
+        event_id = uninert(cell) if in_cells else cell
+        with suppress(Problem):  # The payload still has the ID that a spreadsheet has mangled in its own column.
+            inner = _event_id(payloads.parse(uninert(text)), destination.policy.id_field)
+            event_id = inner if in_cells and inner != event_id and damage(inner, event_id) else event_id
+        yield Line(row.line, event_id, partial(edit, cell, text), len(text), int(revision))
+
+
+def _from_payloads(reading: files.Reading, id_field: str) -> Iterator[Line]:
+    def edit(payload: str, reader: RowReader, subject: Subject, base: Revision) -> str:
+        return reader.from_table(base.payload, payload) if isinstance(reading, files.Table) else payload
+
+    for row in reading.rows():
+        try:
+            if row.error:
+                raise Problem(row.error)
+            yield Line(row.line, _event_id(row.document, id_field), partial(edit, row.payload), len(row.payload))
+        except Problem as problem:
+            yield Line(row.line, 0, None, error=str(problem))
+
+
+def _event_id(document: object, id_field: str) -> str:
+    name = id_field_of(document if isinstance(document, dict) else (), id_field)
+    if not (event_id := payloads.text_at(document, name).strip()):
+        raise Flaw("MissingId", "It has no event ID.")
+    return event_id

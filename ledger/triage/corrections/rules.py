@@ -1,0 +1,121 @@
+"""One fix for many: the same change to one field of each record."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from ledger.errors import Flaw, Problem
+from ledger.models import Action, Record
+from ledger.roles import Actor
+from ledger.transitions.verbs import CORRECT
+from ledger.triage import actions
+from ledger.triage.corrections import faults, subjects, values
+from ledger.triage.corrections.splicing import Node, Path, name_of, path_of, splice
+from ledger.triage.corrections.subjects import Subject
+
+EVERY = "*"  # In place of a position in a list.
+OPERATIONS = {
+    "set": "Set it to a value",
+    "replace": "Replace some text in it",
+    "trim": "Trim spaces and invisible characters",
+    "convert": "Convert it to another type",
+    "remove": "Remove it",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    field: str
+    operation: str
+    value: str = ""  # To set, or to put in place of `find`.
+    find: str = ""
+    kind: str = ""  # To convert to.
+
+    def __post_init__(self) -> None:
+        if not path_of(self.field.strip()):
+            raise Problem("Name the field to change.")
+        if self.operation not in OPERATIONS:
+            raise Problem(f"Choose what to do from: {', '.join(OPERATIONS)}.")
+        if self.operation == "replace" and not self.find:
+            raise Problem("Give the text to find.")
+        if self.operation == "convert" and self.kind not in values.KINDS:
+            raise Problem("Choose the type to convert to.")
+
+    def apply(self, subject: Subject) -> str:
+        if not (root := subject.root):
+            raise Problem("Its payload has no fields, so it needs the editor.")
+        paths = matches(root, self.field)
+        nodes = [node for path in paths if (node := root.at(path))]
+        if not nodes and not (paths and self.operation == "set"):
+            raise Problem("It has no such field.")
+        if self.operation == "remove":
+            return splice(root, dict.fromkeys(paths))
+        if self.operation == "convert":
+            return splice(root, {node.path: self._converted(node) for node in nodes})
+        if self.operation == "set":
+            texts = dict.fromkeys(paths, values.read(self.value))
+        else:  # On a group or a list, these reach each value inside it.
+            leaves = [leaf for node in nodes for leaf in (node.leaves() if node.children else [node])]
+            pairs = [(leaf, self._rewritten(values.plain(leaf.raw))) for leaf in leaves if not leaf.is_group]
+            texts = {leaf.path: text for leaf, text in pairs if text != values.plain(leaf.raw)}
+        return splice(root, faults.retyped(root, texts, subject.schema))
+
+    def _rewritten(self, text: str) -> str:
+        if self.operation == "trim":
+            return values.tidy(text)
+        return text.replace(values.read(self.find, text), values.read(self.value, text))
+
+    def _converted(self, node: Node) -> str:
+        if values.kind_of(node.raw) == self.kind:
+            return node.raw
+        try:
+            return values.encode("" if self.kind == values.NULL else values.plain(node.raw), self.kind)
+        except Problem as problem:
+            raise Flaw("WrongType", str(problem), self.field) from None
+
+    def propose(self, subject: Subject) -> actions.Item:
+        try:
+            return subject.propose(self.apply(subject))
+        except Problem as problem:
+            return subject.skip(problem)
+
+
+def matches(root: Node, field: str) -> list[Path]:
+    return list(_expand(root, root.named(field)))
+
+
+def _expand(node: Node, path: Path) -> Iterator[Path]:
+    if EVERY not in path[len(node.path) :]:
+        yield path
+    elif (step := path[len(node.path)]) == EVERY and node.is_list:
+        for child in node.children.values():
+            yield from _expand(child, child.path + path[len(child.path) :])
+    elif step in node.children:
+        yield from _expand(node.children[step], path)
+
+
+def preview(rule: Rule, records: QuerySet[Record], actor: Actor, description: str) -> Action:
+    items = (rule.propose(subject) for subject in subjects.each(records))
+    return actions.preview(CORRECT, items, actor, f"one fix ({rule.operation}) for {description}")
+
+
+def field_names(sample: list[Subject]) -> tuple[list[str], str]:
+    """The names that a rule could use, and the one that the first failure seems to be about."""
+    names: dict[str, None] = {}
+    likely = ""
+    for subject in sample:
+        if root := subject.root:
+            wrong = list(faults.against(subject.schema, subject.payload))
+            wrong = wrong or faults.suspects(root, subject.row.error_field, subject.row.error_message)
+            paths = [*wrong, *(leaf.path for leaf in root.leaves())][:300]
+            names |= {_general(root, path): None for path in paths if path not in subject.id_paths}
+            likely = likely or (_general(root, wrong[0]) if wrong else "")
+    return list(names)[:300], likely
+
+
+def _general(root: Node, path: Path) -> str:
+    """The field's name, in every item of the lists that it is in."""
+    lists = [(parent := root.at(path[:place])) and parent.is_list for place in range(len(path))]
+    steps = tuple(EVERY if is_list else step for step, is_list in zip(path, lists, strict=True))
+    return name_of(steps).replace(f'["{EVERY}"]', EVERY)

@@ -1,0 +1,50 @@
+"""A few records' changes, for a person to judge many by."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ledger.models import Action
+from ledger.triage import diffs
+from ledger.triage.corrections import subjects
+from ledger.triage.corrections.rules import Rule, matches
+from ledger.triage.corrections.subjects import Subject
+
+EXAMPLES, CHANGES = 8, 10
+
+
+class Example(NamedTuple):
+    record_id: int
+    event_id: str
+    changes: list[diffs.Change]
+
+
+class Trial(NamedTuple):
+    tried: int
+    valid: int
+    skips: list[tuple[str, int]]
+    examples: list[Example]
+
+
+def _example(subject: Subject, payload: str) -> Example:
+    return Example(subject.row.id, subject.row.event_id, diffs.compare(subject.payload, payload)[:CHANGES])
+
+
+def of_action(action: Action) -> list[Example]:
+    first = action.items.filter(skip="").order_by("record_id").values_list("record_id", "payload")[:EXAMPLES]
+    new = {pk: payload for pk, payload in first if payload}
+    return [_example(subject, new[pk]) for pk, subject in subjects.load(new).items()]
+
+
+def trial(rule: Rule, sample: Sequence[Subject]) -> Trial:
+    items = [(subject, rule.propose(subject)) for subject in sample]
+    valid = [(subject, item.payload) for subject, item in items if item.payload]
+    skips = Counter(item.skip for _, item in items if item.skip).most_common(EXAMPLES)
+    return Trial(len(items), len(valid), skips, [_example(*pair) for pair in valid[:EXAMPLES]])
+
+
+def present(sample: Sequence[Subject], field: str) -> list[tuple[str, int]]:
+    """The commonest values of a field, as JSON."""
+    roots = [subject.root for subject in sample if subject.root and field]
+    nodes = (root.at(path) for root in roots for path in matches(root, field))
+    return Counter(node.raw[:200] if node else "" for node in nodes).most_common(EXAMPLES)

@@ -1,0 +1,73 @@
+"""Records as a spreadsheet with a column for each field. `returns` reads it back."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+from itertools import islice
+
+from django.db.models import QuerySet
+
+from ledger.models import Activity, Record
+from ledger.roles import Actor
+from ledger.triage.corrections import faults, subjects, values
+from ledger.triage.corrections.splicing import Node, Path, name_of
+from ledger.triage.corrections.subjects import Subject
+from ledger.triage.export import csv_lines
+
+# No field's name has round brackets outside quotes.
+KEY, EVENT_ID, PROBLEM, WHOLE = "(row key)", "(event ID)", "(problem)", "(whole payload)"
+TOO_LONG = "[too long to edit here]"
+LONGEST_CELL = 32_000  # Excel cuts a cell at 32,767 characters.
+MOST_COLUMNS = 1000  # LibreOffice long had 1,024.
+
+
+def export(records: QuerySet[Record], actor: Actor, description: str) -> Iterator[bytes]:
+    actor.require("support")
+    Activity.log(actor, "exported", f"Exported for correction: {description}")
+    return _lines(records)
+
+
+def _lines(records: QuerySet[Record]) -> Iterator[bytes]:
+    columns: dict[Path, None] = {}
+    for subject in subjects.each(records):
+        for path in _paths(subject):
+            if len(columns) < MOST_COLUMNS:
+                columns[path] = None
+    paths = _grouped(list(columns))
+    yield "\ufeff".encode() + csv_lines([[KEY, EVENT_ID, PROBLEM, *(name_of(path) or WHOLE for path in paths)]])
+    for subject in subjects.each(records):
+        row, revision = subject.row, subject.revision
+        about = [
+            key(row.id, revision.number, revision.token),
+            values.show(row.event_id),
+            values.show(row.error_message),
+        ]
+        yield csv_lines([[*about, *(cell(subject.payload, subject.root, path) for path in paths)]])
+
+
+def _paths(subject: Subject) -> list[Path]:
+    if not (root := subject.root):
+        return [()]
+    present = [leaf.path for leaf in islice(root.leaves(), MOST_COLUMNS) if leaf.path not in subject.id_paths]
+    blamed = root.named(subject.row.error_field)
+    return present + (list(faults.missing(subject.schema, root)) or [blamed] if blamed and not root.at(blamed) else [])
+
+
+def _grouped(paths: list[Path]) -> list[Path]:
+    """A field that only later records have still stands with the others of its group."""
+    first: dict[Path, int] = {}
+    return sorted(paths, key=lambda path: [first.setdefault(path[: end + 1], len(first)) for end in range(len(path))])
+
+
+def key(pk: int, number: int, token: str) -> str:
+    """Names the exact revision that was exported, in a form that no spreadsheet takes for a number or a date."""
+    return f"r{pk}v{number}x{blake2b(token.encode(), digest_size=4).hexdigest()}"
+
+
+def cell(payload: str, root: Node | None, path: Path) -> str:
+    if root:
+        node = root.at(path)
+        text = values.plain(node.raw) if node and not node.children and path else ""
+    else:
+        text = "" if path else payload
+    shown = values.show(text)
+    return shown if len(shown.encode("utf-16-le")) <= 2 * LONGEST_CELL else TOO_LONG

@@ -1,0 +1,91 @@
+"""Records with their payloads, ready to be corrected, for one or for any number."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import QuerySet
+
+from ledger import payloads
+from ledger.errors import Flaw, Problem
+from ledger.intake.files.objects import fault_in
+from ledger.models import Destination, Record
+from ledger.models.walk import by_size
+from ledger.transitions import revising
+from ledger.transitions.rows import RecordRow, RevisionRow, current_revisions, read_records
+from ledger.triage.actions import Item
+from ledger.triage.corrections import faults
+from ledger.triage.corrections.splicing import Node, Path, name_of, outline
+
+UNCHANGED = "Nothing was changed."
+PRUNED = "Its payload is no longer kept."
+
+
+@dataclass
+class Subject:
+    row: RecordRow
+    destination: Destination
+    revision: RevisionRow
+
+    @property
+    def payload(self) -> str:
+        return self.revision.payload
+
+    @property
+    def schema(self) -> str:
+        return self.destination.policy.schema
+
+    @cached_property
+    def root(self) -> Node | None:
+        return outline(self.payload)
+
+    @cached_property
+    def id_paths(self) -> list[Path]:
+        if not self.root:
+            return []
+        names = revising.id_paths(payloads.parse(self.payload), self.row.event_id, self.destination)
+        return [(name,) if name in self.root.children else tuple(name.split(".")) for name in names]
+
+    def objection(self, payload: str) -> Problem | None:
+        """Why `payload` cannot be the next revision."""
+        try:
+            revising.examine_correction(self.destination, self.row, self.revision, payload)
+        except Problem as problem:
+            return problem
+        with suppress(Flaw):
+            if self.root and (twice := fault_in(payload, payloads.parse(payload))):
+                return Problem(twice)
+        return None
+
+    def propose(self, payload: str, note: str = "") -> Item:
+        """For a bulk action: the new payload, or why the record is skipped."""
+        if not (problem := self.objection(payload)):
+            return Item(self.row.id, self.row.version, payload, note=note)
+        if is_of_schema(problem) and (found := faults.against(self.schema, payload)):
+            fault = next(iter(found.values()))
+            return self.skip(f"It would still be invalid. {name_of(fault.path) or 'The payload'}: {fault.message}")
+        return self.skip(problem)
+
+    def skip(self, why: str | Problem) -> Item:
+        field = why.field if isinstance(why, Flaw) else ""
+        return Item(self.row.id, self.row.version, skip=f"{field}: {why}" if field else str(why))
+
+
+def is_of_schema(problem: Problem) -> bool:
+    return isinstance(problem, Flaw) and problem.code == "SchemaViolation"
+
+
+def load(ids: Iterable[int]) -> dict[int, Subject]:
+    """Records whose payloads are no longer kept are left out."""
+    rows = read_records(ids)
+    revisions = current_revisions(rows)
+    destinations = Destination.objects.in_bulk({row.destination_id for row in rows})
+    return {
+        row.id: Subject(row, destinations[row.destination_id], revisions[row.id]) for row in rows if row.id in revisions
+    }
+
+
+def each(records: QuerySet[Record]) -> Iterator[Subject]:
+    for step in by_size(records):
+        yield from load(step).values()

@@ -1,0 +1,152 @@
+"""Correcting many records at once: by one rule, or through a spreadsheet. Each ends in an action's preview."""
+
+import tempfile
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from django import forms
+from django.db.models import QuerySet
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import render
+from django.urls import path, reverse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django_htmx.http import HttpResponseClientRedirect, push_url
+
+from ledger.errors import Problem
+from ledger.intake import uploads
+from ledger.intake.files import limits
+from ledger.models import Action, Destination, Record
+from ledger.transitions.verbs import CORRECT
+from ledger.triage import actions
+from ledger.triage.corrections import returns, rules, samples, sheets, subjects, values
+from ledger.triage.filters import Filters, Total
+from ledger.web.access import Request, allow
+from ledger.web.actions import CHOSEN, StartForm
+
+TRIED = 100  # Records that a rule is tried on while it is being typed.
+
+
+class Chosen(NamedTuple):
+    records: QuerySet[Record]
+    description: str
+    total: Total
+    note: str = ""
+
+
+def _chosen(request: Request) -> Chosen:
+    """The ticked records, or else all that the filters match."""
+    if ticked := request.GET.getlist("record"):
+        ids = [int(pair[1]) for pair in map(CHOSEN.fullmatch, ticked) if pair]
+        if len(ids) < len(ticked) or len(request.GET) > 1:
+            raise Problem("The selection is damaged. Select the records again.")
+        return Chosen(Record.objects.filter(id__among=ids).order_by("id"), "a selection", Total(len(set(ids))))
+    if not request.GET:
+        raise Problem("Choose some records first, on the Corrections or Failures page.")
+    filters = Filters.parse(request.GET, request.actor)
+    cause = filters.chosen.get("cause")
+    return Chosen(filters.records(), filters.describe(), filters.total(), cause.note if cause else "")
+
+
+class RuleForm(forms.Form):
+    field = forms.CharField(
+        max_length=500,
+        widget=forms.TextInput({"list": "field-names", "autocomplete": "off"}),
+        help_text="Such as customer.email. A * stands for every item of a list.",
+    )
+    operation = forms.ChoiceField(label="What to do", choices=list(rules.OPERATIONS.items()))
+    find = forms.CharField(label="Text to find", required=False, strip=False)
+    value = forms.CharField(label="New value", required=False, strip=False)
+    kind = forms.ChoiceField(label="New type", required=False, choices=list(values.KINDS.items()))
+
+    def rule(self) -> rules.Rule:
+        for name, errors in self.errors.items():
+            raise Problem(f"{self[name].label}: {errors[0]}")
+        return rules.Rule(**self.cleaned_data)
+
+
+@allow("support")
+def fix_many(request: Request) -> HttpResponse:
+    if request.htmx and request.method == "GET":  # From a selection's button.
+        return HttpResponseClientRedirect(request.get_full_path())
+    chosen = _chosen(request)
+    sample = list(islice(subjects.each(chosen.records), TRIED))
+    if request.method != "POST":
+        names, likely = rules.field_names(sample)
+        context = {"chosen": chosen, "names": names, "form": RuleForm(initial={"field": likely})}
+        return render(request, "corrections/fix.html", context | {"present": samples.present(sample, likely)})
+    try:
+        rule = RuleForm(request.POST).rule()
+    except Problem as problem:
+        return render(request, "corrections/fix.html#tried", {"problem": problem})
+    if request.POST.get("do") == "preview":
+        return _previewed(request, rules.preview(rule, chosen.records, request.actor, chosen.description))
+    tried = {"trial": samples.trial(rule, sample), "present": samples.present(sample, rule.field), "chosen": chosen}
+    return render(request, "corrections/fix.html#tried", tried)
+
+
+@allow("support")
+def export_sheet(request: Request) -> HttpResponseBase:
+    if request.htmx:
+        return HttpResponseClientRedirect(request.get_full_path())
+    chosen = _chosen(request)
+    name = f"corrections-{timezone.localtime():%Y%m%d-%H%M}.csv"
+    return StreamingHttpResponse(
+        sheets.export(chosen.records, request.actor, chosen.description),
+        content_type="text/csv; charset=utf-8",
+        headers={"Content-Disposition": str(content_disposition_header(True, name))},
+    )
+
+
+class SheetForm(forms.Form):
+    file = forms.FileField(label="Your edited file", help_text="CSV or XLSX. Nothing is changed until you confirm.")
+    destination = forms.ModelChoiceField(
+        Destination.objects.all(),
+        to_field_name="name",
+        required=False,
+        empty_label="As the file says",
+        help_text="Only for a file that was not exported for correction, such as whole payloads in JSON Lines.",
+    )
+
+
+@allow("support")
+def upload_sheet(request: Request) -> HttpResponse:
+    if request.method != "POST":
+        return render(request, "corrections/upload.html", {"form": SheetForm()})
+    form = SheetForm(request.POST, request.FILES)
+    accept, accept_stale = request.POST.getlist("accept"), "accept_stale" in request.POST
+    try:
+        for name, errors in form.errors.items():
+            raise Problem(f"{form[name].label}: {errors[0]}")
+        file = form.cleaned_data["file"]
+        if file.size > limits.UPLOAD_BYTES:
+            raise Problem(uploads.TOO_LARGE)
+        with tempfile.NamedTemporaryFile() as copy:
+            copy.writelines(file.chunks())
+            copy.flush()
+            back = returns.Return(Path(copy.name), file.name, form.cleaned_data["destination"], accept, accept_stale)
+            action = back.preview(request.actor)
+    except Problem as problem:
+        return render(request, "corrections/upload.html#refused", {"problem": problem})
+    columns = {name: back.report.mangled[name] for name in (*back.report.mangled, *accept) if name not in returns.IDS}
+    return _previewed(request, action, back=back, report=back.report, columns=sorted(columns.items()))
+
+
+def _previewed(request: Request, action: Action, **more: Any) -> HttpResponse:
+    context = more | {
+        "action": action,
+        "verb": CORRECT,
+        "form": StartForm(action),
+        "skips": actions.skips(action, request.actor),
+        "examples": samples.of_action(action),
+    }
+    # Starting it leads back to the address in the browser, which is then the page of its results.
+    return push_url(render(request, "corrections/preview.html", context), reverse("action", args=[action.pk]))
+
+
+urlpatterns = [
+    path("corrections/fix/", fix_many, name="fix_many"),
+    path("corrections/export/", export_sheet, name="export_sheet"),
+    path("corrections/upload/", upload_sheet, name="upload_sheet"),
+]

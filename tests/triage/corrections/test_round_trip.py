@@ -1,0 +1,205 @@
+import csv
+import io
+import json
+import re
+from random import Random
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from ledger.errors import Problem
+from ledger.models import Activity, Record
+from ledger.roles import SYSTEM
+from ledger.transitions import verbs
+from ledger.triage.corrections import sheets, values
+from ledger.triage.corrections.returns import STALE, Return
+from ledger.triage.corrections.splicing import name_of, outline, splice
+from ledger.triage.export import export
+from ledger.upkeep.verify import verify
+from tests.support import payloads
+
+ORDER = '{"id": "0012", "big": 1234567890123456789, "zip": "01234", "sum": 10.10, "on": "2031-03-04", "paid": true}'
+FIXED = ORDER[:-1] + ', "ok": "y"}'
+
+
+def table(lines):
+    return list(csv.DictReader(io.StringIO(b"".join(lines).decode("utf-8-sig"), newline="")))
+
+
+def exported():
+    return table(sheets.export(Record.objects.order_by("id"), SYSTEM, "all"))
+
+
+def as_excel_saves(cell):
+    if cell.lower() in ("true", "false"):
+        return cell.upper()
+    if date := re.fullmatch(r"(\d{4})-(\d\d)-(\d\d)", cell):
+        return f"{int(date[2])}/{int(date[3])}/{date[1]}"
+    if re.fullmatch(r"\d+(\.\d+)?(E-?\d+)?", cell, re.IGNORECASE):
+        return f"{float(cell):.5E}" if float(cell) >= 1e11 else f"{float(cell):.9G}"
+    return "2-Jan" if cell == "1-2" else cell
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(rows, change=str, **dialect):
+        with (tmp_path / "back.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, **dialect)
+            writer.writerows([list(rows[0]), *(map(change, row.values()) for row in rows)])
+        return tmp_path / "back.csv"
+
+    return save
+
+
+def preview(path, destination=None, **options):
+    back = Return(path, path.name, destination, **options)
+    return back.preview(SYSTEM), back.report
+
+
+@pytest.mark.parametrize(
+    ("seed", "change", "delimiter"), [(0, str, ","), (1, as_excel_saves, ","), (2, as_excel_saves, ";")]
+)
+def test_only_edited_cells_change(failed, subject, apply, save, seed, change, delimiter):
+    random = Random(seed)
+    texts = {f"e{number}": payloads.group(random, id=f"e{number}") for number in range(60)}
+    failed(texts.values())
+    rows = exported()
+    action, report = preview(save(rows, change, delimiter=delimiter))
+    assert (action.total, report.rows, report.unchanged) == (0, 60, 60)
+
+    for row in rows:
+        root = outline(texts[row[sheets.EVENT_ID]])
+        edits, row["ok"] = {("ok",): '"y"'}, "y"
+        words = [leaf for leaf in root.leaves() if leaf.raw[0] == '"' and leaf.path != ("id",)]
+        for leaf in random.sample(words, min(2, len(words))):
+            row[name_of(leaf.path)] += "~edited"
+            edits[leaf.path] = leaf.raw[:-1] + '~edited"'
+        texts[row[sheets.EVENT_ID]] = splice(root, edits)
+    apply(preview(save(rows, change, delimiter=delimiter))[0])
+    assert {name: subject(name).payload for name in texts} == texts
+    assert verify() == []
+
+
+def test_no_exported_cell_can_run_as_a_formula(failed):
+    failed([{"id": "=a", "=b": "=1+1", "c": -5, "d": " @x", "e": "\t+1"}])
+    (row,) = exported()
+    assert not [cell for cell in (*row, *row.values()) if cell.strip().startswith(("=", "+", "-", "@"))]
+    assert Activity.objects.filter(verb="exported", summary="Exported for correction: all").exists()
+
+
+def test_mangled_cells_are_pointed_out_and_left_as_they_were(failed, subject, apply, save):
+    failed([ORDER])
+    action, report = preview(save([exported()[0] | {"ok": "y"}], as_excel_saves))
+    assert list(report.mangled) == [sheets.EVENT_ID, "big", "zip", "sum", "on", "paid"]
+    apply(action)
+    assert subject("0012").payload == FIXED
+
+
+def test_a_mangled_column_is_applied_when_asked(failed, subject, apply, save):
+    failed([ORDER])
+    apply(preview(save([exported()[0] | {"ok": "y"}], as_excel_saves), accept=["on"])[0])
+    assert subject("0012").payload == FIXED.replace("2031-03-04", "3/4/2031")
+
+
+def test_a_row_is_not_sent_without_an_edit_that_was_mangled(failed, save):
+    failed([ORDER])
+    action, _ = preview(save([exported()[0] | {"ok": "y", "big": "9876543210987654321"}], as_excel_saves))
+    assert action.skips == {"big was edited, but the spreadsheet seems to have mangled the new value.": 1}
+
+
+def test_a_stale_row_waits_to_be_asked_for_and_then_undoes_nothing(failed, subject, apply, save, sandbox, drain):
+    failed([ORDER])
+    path, pk = save([exported()[0] | {"ok": "y", "zip": "04321"}]), subject("0012").row.id
+    sandbox.rule("permanent")
+    verbs.act(verbs.CORRECT, {pk: None}, SYSTEM, payloads={pk: FIXED.replace("10.10", "11.10")})
+    drain()
+    action, report = preview(path)
+    assert (action.skips, report.stale_lines) == ({STALE: 1}, [(2, "0012")])
+    apply(preview(path, accept_stale=True)[0])
+    assert subject("0012").payload == FIXED.replace("10.10", "11.10").replace('"01234"', '"04321"')
+
+
+def test_a_note_since_the_export_does_not_make_a_row_stale(failed, subject, save):
+    failed([ORDER])
+    path = save([exported()[0] | {"ok": "y"}])
+    verbs.act(verbs.NOTE, {subject("0012").row.id: None}, SYSTEM, "Asked the customer")
+    assert preview(path)[0].left == 1
+
+
+def test_the_same_file_twice_sends_nothing_twice(failed, apply, save):
+    failed([ORDER])
+    path = save([exported()[0] | {"ok": "y"}])
+    apply(preview(path)[0])
+    action, report = preview(path)
+    assert (action.total, report.unchanged) == (0, 1)
+
+
+def test_cells_can_remove_and_null_a_field(failed, subject, apply, save):
+    failed(['{"id": "a", "n": 1, "m": 2, "s": "x"}'])
+    row = exported()[0] | {"ok": "y"}
+    assert "n was emptied" in next(iter(preview(save([row | {"n": ""}]))[0].skips))
+    apply(preview(save([row | {"n": "[remove]", "m": "[null]", "s": ""}]))[0])
+    assert subject("a").payload == '{"id": "a", "m": null, "s": "", "ok": "y"}'
+
+
+def test_a_value_too_long_for_a_cell_comes_back_whole(failed, subject, apply, save):
+    failed([{"id": "a", "note": "x" * 40_000}])
+    (row,) = exported()
+    assert row["note"] == sheets.TOO_LONG
+    apply(preview(save([row | {"ok": "y"}]))[0])
+    assert json.loads(subject("a").payload)["note"] == "x" * 40_000
+
+
+def test_rows_that_name_no_record_or_the_wrong_one_are_refused(failed, save):
+    failed([{"id": "a"}, {"id": "b"}])
+    a, b = (row | {"ok": "y"} for row in exported())
+    rows = [a | {sheets.KEY: ""}, a | {sheets.KEY: "r999999v1x00000000"}, a | {sheets.EVENT_ID: "b"}]
+    action, report = preview(save([*rows, b | {sheets.KEY: b[sheets.KEY][:-8] + "00000000"}]))
+    assert (action.left, action.skipped, [line for line, _ in report.unmatched_lines]) == (0, 2, [2, 3])
+    with pytest.raises(Problem, match="Line 3 changes a a second time"):
+        preview(save([a, a | {"ok": "n"}]))
+    with pytest.raises(Problem, match=r"\(row key\) is missing"):
+        preview(save([{name: cell for name, cell in a.items() if name != sheets.KEY}]))
+
+
+def test_an_edited_csv_export_is_taken(failed, subject, apply, save):
+    orders = failed([ORDER, '{"id": "b",\r\n "t": "x"}', '{"id": "c"}'])
+    rows = table(export(Record.objects.all(), "csv"))
+    rows[0]["payload"], rows[1]["payload"] = FIXED, '{"id": "b",\n "ok": "x"}'
+    action, report = preview(save(rows, as_excel_saves), orders)
+    assert (action.left, report.unchanged, list(report.mangled)) == (2, 1, ["event_id"])
+    apply(action)
+    assert (subject("0012").payload, subject("b").payload) == (FIXED, '{"id": "b",\r\n "ok": "x"}')
+
+
+def test_a_table_of_whole_payloads_keeps_types_and_mangled_values(failed, subject, apply, save):
+    orders = failed([ORDER])
+    row = {name: values.plain(node.raw) for name, node in outline(FIXED).children.items()}
+    apply(preview(save([row | {"big": "1.23457E+18", "sum": "11.50", "paid": "TRUE"}]), orders)[0])
+    assert subject("0012").payload == FIXED.replace("10.10", "11.50")
+
+
+def test_the_command_sends_a_json_line_byte_for_byte(failed, subject, tmp_path, capsys):
+    failed([ORDER, {"id": "b"}])
+    line = '{ "ok":1e3,  "id":"0012" }'
+    (path := tmp_path / "fixed.jsonl").write_text(f'{line}\n{{"id": "b", "n": 1}}\n{{"id": "nobody"}}\n')
+    with pytest.raises(CommandError, match="add --yes"):
+        call_command("correct", "orders", path)
+    assert subject("0012").payload == ORDER
+    with pytest.raises(CommandError, match="2 rows could not be applied"):
+        call_command("correct", "orders", path, "--yes", "--reason", "From the shop")
+    assert subject("0012").payload == line
+    assert Record.objects.get(event_id="0012").history.get(verb="corrected").reason == "From the shop"
+    said = capsys.readouterr().out
+    assert "Line 3: No record at orders has the event ID “nobody”" in said
+    assert "Skipped b: It would still be invalid. ok: This field is required." in said
+    assert verify() == []
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_the_round_trip_takes_the_same_queries_for_any_number(failed, save, django_assert_max_num_queries, count):
+    failed([{"id": number} for number in range(count)])
+    with django_assert_max_num_queries(13):
+        rows = exported()
+    with django_assert_max_num_queries(15):
+        assert preview(save([row | {"ok": "y"} for row in rows]))[0].left == count

@@ -1,0 +1,68 @@
+import pytest
+
+from ledger.errors import Problem
+from ledger.models import Record
+from ledger.roles import SYSTEM
+from ledger.triage.corrections import rules
+from ledger.triage.corrections.rules import Rule
+from ledger.upkeep.verify import verify
+
+PAYLOAD = '{"id": "a",  "n": 10.10, "s": " x\\u200b-y ", "l": [{"q": "2"}, {"q": "3"}], "big": 1234567890123456789}'
+
+
+@pytest.mark.parametrize(
+    ("rule", "old", "new"),
+    [
+        (Rule("n", "set", "7.50"), "10.10", "7.50"),
+        (Rule("l.*.q", "set", "1"), '"2"}, {"q": "3"', '"1"}, {"q": "1"'),
+        (Rule("to.city", "set", "Köln"), "789}", '789, "to": {"city": "Köln"}}'),
+        (Rule("s", "replace", "+", find="-"), "-y", "+y"),
+        (Rule("s", "replace", "", find="[U+200B]"), "\\u200b", ""),
+        (Rule("s", "trim"), " x\\u200b-y ", "x-y"),
+        (Rule("l.*.q", "convert", kind="number"), '"2"}, {"q": "3"', '2}, {"q": 3'),
+        (Rule("big", "convert", kind="string"), "1234567890123456789", '"1234567890123456789"'),
+        (Rule("l.0", "remove"), '{"q": "2"}, ', ""),
+    ],
+)
+def test_a_rule_changes_its_field_and_nothing_else(failed, subject, rule, old, new):
+    failed([PAYLOAD])
+    assert rule.apply(subject("a")) == PAYLOAD.replace(old, new)
+
+
+def test_the_preview_counts_what_would_be_valid_and_says_why_not_the_rest(failed, subject, apply):
+    rows = [{"id": "a", "q": "2"}, {"id": "b", "q": "0"}, {"id": "c", "q": "two"}, {"id": "d", "q": "5"}, {"id": "e"}]
+    failed(rows, '{"required": ["q"], "properties": {"q": {"type": "integer", "minimum": 1}}}')
+    action = rules.preview(Rule("q", "convert", kind="number"), Record.objects.all(), SYSTEM, "all")
+    assert action.left == 2
+    assert [why[:44] for why in sorted(action.skips)] == [
+        "It has no such field.",
+        "It would still be invalid. q: This must be 1",
+        "q: This must be a number such as 1250.50, wi",
+    ]
+    apply(action)
+    assert [subject(name).payload for name in "ab"] == ['{"id": "a", "q": 2}', '{"id": "b", "q": "0"}']
+    assert verify() == []
+
+
+def test_a_rule_cannot_change_the_event_id(failed):
+    failed([{"id": "a"}])
+    action = rules.preview(Rule("id", "set", "b"), Record.objects.all(), SYSTEM, "all")
+    assert action.skips == {"id: The event ID cannot be changed.": 1}
+
+
+@pytest.mark.parametrize("given", [("", "set"), ("a", "sort"), ("a", "replace"), ("a", "convert")])
+def test_half_a_rule_is_refused(given):
+    with pytest.raises(Problem):
+        Rule(*given)
+
+
+def test_the_likely_field_is_offered_for_every_item_of_its_list(failed, subject):
+    failed([PAYLOAD], '{"properties": {"l": {"items": {"properties": {"q": {"type": "integer"}}}}}}')
+    assert rules.field_names([subject("a")]) == (["l.*.q", "n", "s", "big"], "l.*.q")
+
+
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_preview_takes_the_same_queries_for_any_number(failed, django_assert_max_num_queries, count):
+    failed([{"id": number} for number in range(count)])
+    with django_assert_max_num_queries(14):
+        assert rules.preview(Rule("ok", "set", "y"), Record.objects.all(), SYSTEM, "all").left == count

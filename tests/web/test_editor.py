@@ -1,0 +1,250 @@
+import json
+from html.parser import HTMLParser
+from random import Random
+
+import pytest
+
+from ledger.models import Record
+from ledger.roles import SYSTEM, Actor
+from ledger.transitions import verbs
+from ledger.triage.corrections.splicing import outline, splice
+from ledger.upkeep.verify import verify
+from tests.support import payloads
+from tests.web.reading import words
+
+SCHEMA = json.dumps({"properties": {"country": {"enum": ["DE", "FR"]}, "count": {"type": "integer"}}})
+ORDER = '{"id":"a", "country": "XX", "big": 1234567890123456789, "sum": 10.10, "note": "one\\r\\ntwo\\n\\u00e9"}'
+
+
+class Editor(HTMLParser):
+    """The editor's form, posted as a browser would. `editor["country"]` is the value under that label."""
+
+    def __init__(self, client, event_id="a", query=""):
+        super().__init__()
+        self.client, self.url = client, f"/corrections/{Record.objects.get(event_id=event_id).pk}/{query}"
+        self.load(client.get(self.url))
+
+    def load(self, response):
+        self.response, self.data, self.keys, self.open = response, {}, {}, None
+        self.feed(response.text)
+        self.words = words(response)
+
+    def handle_starttag(self, tag, attributes):
+        found = dict(attributes)
+        if tag == "input" and "name" in found and (found.get("type") != "checkbox" or "checked" in found):
+            self.data[found["name"]] = (found.get("value") or "").replace("\r", "").replace("\n", "")
+        elif tag in ("textarea", "select"):
+            self.open = found["name"]
+            self.keys[found["aria-label"].removeprefix("Type of ") if tag == "select" else ""] = self.open[5:]
+        elif tag == "option" and "selected" in found:
+            self.data[self.open], self.open = found["value"], None
+
+    def handle_data(self, text):
+        if self.open and not self.open.startswith("kind-"):
+            self.data[self.open], self.open = text.removeprefix("\n"), None
+
+    def __getitem__(self, name):
+        return self.data[f"value-{self.keys[name]}"]
+
+    def __setitem__(self, name, text):
+        self.data[f"value-{self.keys[name]}"] = text
+
+    def press(self, do="save", **more):
+        posted = {name: text.replace("\n", "\r\n") for name, text in (self.data | more).items()}
+        response = self.client.post(self.url, posted | {"do": do})
+        if response.status_code == 200:
+            self.load(response)
+        return response
+
+
+def payload(event_id="a"):
+    return Record.objects.get(event_id=event_id).revisions.order_by("number").last().payload
+
+
+@pytest.fixture
+def editor(destination, submit, client_as):
+    def editor(text=ORDER, schema=SCHEMA, **settings):
+        submit(destination(schema=schema, linger=0, **settings), [text] if isinstance(text, str) else text)
+        return Editor(client_as("support"))
+
+    return editor
+
+
+def test_only_the_new_revision_is_sent_and_only_once(editor, drain, sandbox, record):
+    page = editor()
+    assert "This must be one of: DE, FR." in page.words
+    page["country"] = "DE"
+    assert [page.press(reason="Asked").status_code for _ in range(2)] == [302, 302]
+    drain()
+    assert page.press().status_code == 302
+    assert sandbox.accepted() == [ORDER.replace("XX", "DE")]
+    assert (record("a").revision, verify()) == (2, [])
+
+
+def test_what_is_not_edited_survives_the_form_and_the_raw_text(editor, client_as):
+    random = Random(5)
+    texts = {name: payloads.group(random, id=name, country="XX") for name in "abcdefghijkl"}
+    editor(list(texts.values()))
+    for name, text in texts.items():
+        page = Editor(client_as("support"), name)
+        page["country"] = "DE"
+        for do in random.choice([(), ("raw",), ("raw", "fields")]):
+            page.press(do)
+        page.press()
+        assert payload(name) == splice(outline(text), {("country",): '"DE"'})
+
+
+def test_an_edited_text_keeps_its_line_ends_and_escapes(editor):
+    page = editor()
+    page["country"], page["note"] = "DE", page["note"].replace("two", "2")
+    page.press()
+    assert payload() == ORDER.replace("XX", "DE").replace("two", "2")
+
+
+def test_nothing_is_saved_that_fails_a_check_and_the_typing_stays(editor, record):
+    page = editor()
+    page["country"], page["sum"] = "Germany", "ten"
+    for do in ("save", "raw"):
+        page.press(do)
+        assert "This must be a number" in page.words and "This must be one of" in page.words
+        assert (page["country"], page["sum"], record("a").revision) == ("Germany", "ten", 1)
+
+
+def test_a_type_changes_as_the_schema_or_the_person_says(editor):
+    page = editor('{"id": "a", "count": "2", "zip": 1234}')
+    assert "Its type changes to “Number”" in page.words
+    page["zip"] = "01234"
+    page.press(**{f"kind-{page.keys['zip']}": "string"})
+    assert payload() == '{"id": "a", "count": 2, "zip": "01234"}'
+
+
+def test_fields_are_filled_in_added_and_removed(editor):
+    schema = {
+        "required": ["to"],
+        "properties": {"to": {"required": ["floor"], "properties": {"floor": {"type": "integer"}}}},
+    }
+    page = editor('{"id": "a", "old": [1, 2]}', json.dumps(schema))
+    page["to.floor"] = "3"
+    page.press("add", **{"new-name": "to.bell", "new-value": "007", f"remove-{page.keys['old.0']}": "on"})
+    page.press()
+    assert payload() == '{"id": "a", "old": [2], "to": {"floor": 3, "bell": "007"}}'
+
+
+def test_a_forbidden_character_is_shown_marked_and_cleaned(editor):
+    page = editor('{"id": "a", "n": 1, "name": "A\uffffB"}')
+    assert page["name"] == "A[U+FFFF]B"
+    assert "autofocus" in page.response.text.partition('id="value-2"')[2].partition(">")[0]
+    page.press(f"tidy:{page.keys['name']}")
+    page.press()
+    assert payload() == '{"id": "a", "n": 1, "name": "AB"}'
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"id": "b", "country": "DE"}', "The event ID cannot be changed."),
+        ('{"id": "a", "country": DE}', "not valid JSON"),
+        ('{"id": "a", "country": "XX", "country": "DE"}', "appears twice"),
+    ],
+)
+def test_raw_text_is_checked_too(editor, text, said):
+    page = editor()
+    page.press("raw")
+    page.press(text=text)
+    assert said in page.words and page.data["text"] == text
+    assert payload() == ORDER
+
+
+def test_a_huge_payload_is_edited_as_text(editor):
+    text = json.dumps({"id": "a", "country": "XX", "rows": [{"n": n, "s": "x" * 170} for n in range(5000)]})
+    page = editor(text)
+    page.press(text=page.data["text"].replace("XX", "DE"))
+    assert payload() == text.replace("XX", "DE")
+
+
+def test_a_body_that_is_not_json_is_edited_as_text(destination, client_as):
+    from ledger.intake.rows import Row
+    from ledger.intake.take import stream, take
+
+    take(stream(destination(), "api", "tests"), [Row(1, "\nbad\x07\r\nline\n", event_id="a")])
+    page = Editor(client_as("support"))
+    page.press(text=page.data["text"].replace("[U+0007]", ""))
+    assert payload() == "\nbad\r\nline\n"
+
+
+def test_two_editors_get_a_conflict_that_loses_neither_ones_typing(editor, client_as, drain, sandbox, record):
+    first, second = editor(), Editor(client_as("operator"))
+    first["country"], first["sum"] = "DE", "11.10"
+    second["country"], second["big"] = "FR", "5"
+    first.press()
+    assert second.press().status_code == 200
+    assert "Corrected by support while you were editing" in second.words and "It is waiting to be sent" in second.words
+    assert (second["country"], second["big"], second["sum"], record("a").revision) == ("FR", "5", "11.10", 2)
+    sandbox.rule("permanent")
+    drain()
+    second.press()
+    assert payload() == ORDER.replace("XX", "FR").replace("10.10", "11.10").replace("1234567890123456789", "5")
+    assert verify() == []
+
+
+def test_a_discard_is_a_conflict_but_a_note_or_an_assignment_is_not(editor, client_as, record):
+    page = editor([ORDER, ORDER.replace('"a"', '"b"')])
+    other = Editor(operator := client_as("operator"), "b")
+    verbs.act(verbs.NOTE, {record("a").pk: None}, SYSTEM, "Looked")
+    verbs.act(verbs.ASSIGN, {record("a").pk: None}, SYSTEM, owner=Actor.of(operator.user))
+    verbs.act(verbs.DISCARD, {record("b").pk: None}, SYSTEM, "A test order")
+    page["country"] = other["country"] = "DE"
+    assert (page.press().status_code, other.press().status_code) == (302, 200)
+    assert "Discarded by BatchOps while you were editing" in other.words and record("b").state == "discarded"
+
+
+def test_it_warns_of_a_later_record_with_the_same_reference(editor, drain, client_as):
+    rows = [{"id": "a", "order": "SO-1", "country": "XX"}, {"id": "b", "order": "SO-1", "country": "DE"}]
+    assert "later record" not in editor(rows, reference_field="order").words
+    drain()
+    assert "A later record for SO-1 has already gone out" in Editor(client_as("support")).words
+
+
+def test_next_takes_a_record_that_is_nobodys(editor, client_as, record):
+    page = editor([{"id": name, "country": "XX"} for name in "abc"])
+    verbs.act(verbs.SEND_FOR_CORRECTION, dict.fromkeys(Record.objects.values_list("pk", flat=True)), SYSTEM)
+    verbs.act(verbs.TAKE, {record("b").pk: None}, Actor.of(client_as("operator").user))
+    page["country"] = "DE"
+    assert page.press("next")["Location"] == f"/corrections/{record('c').pk}/"
+    assert record("c").owner == page.client.user
+    last = Editor(page.client, "c")
+    last["country"] = "DE"
+    assert last.press("next")["Location"] == "/corrections/?view=fixes"
+
+
+def test_a_fix_that_fails_comes_back_to_its_owner(editor, drain, sandbox):
+    page = editor()
+    page["country"] = "DE"
+    page.press()
+    assert "On its way" in words(page.client.get("/corrections/?view=fixes"))
+    sandbox.rule("permanent", message="No deliveries there.")
+    drain()
+    assert "Failed again No deliveries there." in words(page.client.get("/corrections/?view=fixes"))
+    assert "Mine 1" in (queue := words(page.client.get("/corrections/"))) and "The last fix failed" in queue
+
+
+def test_a_damaged_form_gets_a_sentence(editor):
+    page = editor()
+    for more in ({"revision": "9"}, {"revision": "x"}, {"revision": "9" * 30}, {"draft": "{"}):
+        assert page.press(**more).status_code == 400
+
+
+@pytest.mark.parametrize("count", [2, 120])
+@pytest.mark.parametrize(
+    ("url", "queries"),
+    [("?view=all", 16), ("?view=fixes", 14), ("{pk}/", 16), ("fix/?state=correcting", 10)],
+)
+def test_pages_take_the_same_queries_for_any_number(editor, record, django_assert_max_num_queries, count, url, queries):
+    page = editor([{"id": name, "country": "XX"} for name in ("a", *range(count))])
+    ids, actor = list(Record.objects.values_list("pk", flat=True)), Actor.of(page.client.user)
+    verbs.act(verbs.TAKE, dict.fromkeys(ids), actor)
+    fixed = {record(number).pk: json.dumps({"id": number}) for number in range(count // 2)}
+    verbs.act(verbs.CORRECT, dict.fromkeys(fixed), actor, payloads=fixed)
+    url = "/corrections/" + url.format(pk=record("a").pk)
+    with django_assert_max_num_queries(queries):
+        assert page.client.get(url).status_code == 200
