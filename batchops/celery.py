@@ -21,7 +21,8 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
 def configuration() -> dict[str, Any]:
     return {
         "broker_url": settings.REDIS_URL or "memory://localhost/",
-        "broker_transport_options": {} if settings.REDIS_URL else {"polling_interval": 0.02},
+        # No message is worth putting back, and trying to while Redis is away can end the worker.
+        "broker_transport_options": {"ack_emulation": False} if settings.REDIS_URL else {"polling_interval": 0.02},
         "broker_connection_max_retries": None,
         "beat_scheduler": "batchops.celery:Scheduler",
         "imports": ["ledger.tasks"],

@@ -21,7 +21,6 @@ from tests.support.servers import Postgres, Redis
 from tests.support.waiting import wait_until
 
 TIMEOUT = 1.5
-PAST_THE_LEASE = 5 + 2 * TIMEOUT + 1 + 2
 POLICY = {"timeout": TIMEOUT, "max_attempts": 2, "backoff": 0.05, "concurrency": 16}
 PATIENCE = 240  # Seconds for whatever must happen in the end.
 DISK_FULL = re.compile("disk is full|No space left|disk I/O error|File too large")
@@ -32,6 +31,7 @@ class Embedded:
 
     name = "embedded"
     worker_count = 1
+    freeze_for = 11  # Seconds. The lease is 9.
     faults = ("freeze", "fill_disk")
 
     def __init__(self, folder, records, kills, seed=0):
@@ -108,11 +108,13 @@ class Embedded:
             for process in [process for process, at in self.frozen.items() if at < time.monotonic()]:
                 process.send_signal(signal.SIGCONT)
                 del self.frozen[process]
+                self.workers.remove(process)
+                self.workers.append(process)  # The last to be killed, so that it can save its late replies.
             for process in (self.people, *self.workers, *self.beats):
                 assert process.running, f"{process.command} ended by itself:\n{process.log[-5000:]}"
             return condition()
 
-        wait_until(check, PATIENCE, every=0.02, explain=self.explain)
+        wait_until(check, PATIENCE, every=0.05, explain=self.explain)
 
     def explain(self):
         logs = [process.log[-2000:] for process in (self.people, *self.workers, *self.beats)]
@@ -121,15 +123,17 @@ class Embedded:
     # The faults
 
     def kill_worker(self):
-        place = self.random.choice([n for n, worker in enumerate(self.workers) if worker not in self.frozen])
-        self.workers[place].kill()
-        self.workers[place] = self.start_worker()
+        """The oldest, here and below: a newer one may not be sending yet."""
+        worker = next(worker for worker in self.workers if worker not in self.frozen)
+        worker.kill()
+        self.workers.remove(worker)
+        self.workers.append(self.start_worker())
 
     def freeze(self):
         self.wait(lambda: not self.frozen)
-        worker = self.random.choice(self.workers)
+        worker = self.workers[0]
         worker.send_signal(signal.SIGSTOP)
-        self.frozen[worker] = time.monotonic() + PAST_THE_LEASE
+        self.frozen[worker] = time.monotonic() + self.freeze_for
         self.ever_frozen.add(worker)
 
     def fill_disk(self):
@@ -182,6 +186,7 @@ class ScaledOut(Embedded):
 
     name = "scaled-out"
     worker_count = 3
+    freeze_for = 18  # Until PostgreSQL has ended any transaction that it was in, too.
     faults = (*Embedded.faults, "kill_beat", "flush_redis", "restart_redis", "restart_postgres", "crash_postgres")
 
     def install(self):
