@@ -1,6 +1,7 @@
 """Proves the stored counts and states from attempts and history, in one snapshot."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
@@ -18,12 +19,12 @@ RECENT_BATCHES = 200
 
 def verify() -> list[str]:
     """A sentence for each thing that disagrees, up to a few of each kind. None if the ledger balances."""
-    with snapshot():
+    with _snapshot():
         return [*_records("true"), *_order(), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
 
 
 def verify_recent() -> list[str]:
-    with snapshot():
+    with _snapshot():
         batches = list(Batch.objects.order_by("-id").values_list("id", flat=True)[:RECENT_BATCHES])
         records = Attempt.objects.filter(batch__among=batches).values_list("record_id", flat=True)[:5000]
         return [*_records(*sets.among("r.id", records)), *_batches(*sets.among("b.id", batches))]
@@ -38,6 +39,15 @@ def check_recent() -> None:
 
 def report(problems: list[str]) -> None:
     Pulse.record(Pulse.VERIFY, "\n".join(problems))
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    with snapshot():
+        if sets.on_postgres():
+            # With statistics from when a table was small, it would be read whole for each record.
+            sets.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
+        yield
 
 
 def _records(scope: str, *params: Any) -> Iterator[str]:
