@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -112,6 +113,9 @@ AXES_VERBOSE = False
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+# Swagger UI, for the API's docs. As an app, ninja would make every command import pydantic.
+_ninja = Path(find_spec("ninja").origin).parent  # type: ignore[arg-type, union-attr]
+STATICFILES_DIRS = [("ninja", _ninja / "static" / "ninja")]
 FORM_RENDERER = "ledger.web.forms.Renderer"
 _root = Path(__file__).parent.parent
 _loaders = ["django.template.loaders.filesystem.Loader", "django.template.loaders.app_directories.Loader"]

@@ -133,7 +133,7 @@ class Examiner:
         return field
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def commit(
     imported: Import, examined: Sequence[Examined], now: datetime | None = None, failed_as: str = State.INVALID
 ) -> list[Taken]:

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from axes.utils import reset as end_lockout
 from django.conf import settings
 from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.models import Group, User
@@ -104,6 +103,8 @@ def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
     require_manager(actor)
     user = named(name)
     password = _give_password(user, password)
+    from axes.utils import reset as end_lockout  # A project that only installs `ledger` cannot import it.
+
     with transaction.atomic():
         user.save(update_fields=["password"])
         end_lockout(username=user.username)
