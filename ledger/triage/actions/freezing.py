@@ -105,20 +105,19 @@ def forget_previews() -> None:
 def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) -> None:
     """One statement chooses the records, so that the set is that of one moment."""
     chosen = records.order_by().annotate(seen=version, skip=skip).values_list("id", "seen", "skip")
-    insert = f"INSERT INTO ledger_actionitem (action_id, record_id, version, skip) SELECT {action.pk}, id, seen, skip"
+    insert = f"""INSERT INTO ledger_actionitem (action_id, record_id, version, skip)
+        SELECT {action.pk}, id, CAST(seen AS integer), skip"""
     with suppress(EmptyResultSet), connection.cursor() as cursor:
         sql, params = chosen.query.sql_with_params()
         if sets.on_postgres():
-            cursor.execute(f"{insert.replace('seen', 'seen::integer')} FROM ({sql}) AS chosen ORDER BY id", params)
+            cursor.execute(f"{insert} FROM ({sql}) AS chosen ORDER BY id", params)
             return
         # A temporary table needs no write lock, which is then taken for a short step at a time.
         cursor.execute("CREATE TEMP TABLE frozen (id INTEGER PRIMARY KEY, seen, skip)")
         try:
             cursor.execute(f"INSERT OR IGNORE INTO frozen {sql}", params)
-            after = 0
-            while sets.execute(f"{insert} FROM frozen WHERE id > %s ORDER BY id LIMIT %s", [after, COPY_STEP]) == (
-                COPY_STEP
-            ):
+            copy, after = f"{insert} FROM frozen WHERE id > %s ORDER BY id LIMIT {COPY_STEP}", 0
+            while sets.execute(copy, [after]) == COPY_STEP:
                 after = action.items.aggregate(last=Max("record_id"))["last"]
                 give_way()
         finally:
