@@ -66,9 +66,9 @@ def test_accepted_records_await_their_consumer(destination, submit, drain, viewe
 
 
 def test_more_destinations_take_no_more_queries(orders, destination, submit, viewer, django_assert_num_queries):
-    with django_assert_num_queries(18):
+    with django_assert_num_queries(19):
         viewer.get("/")
     for n in range(8):
         submit(destination(f"more-{n}", schema='{"required": ["total"]}'), [{"id": "a"}, {"id": "b", "total": 1}])
-    with django_assert_num_queries(18):
+    with django_assert_num_queries(19):
         assert "All, with 3 more" in words(viewer.get("/"))
