@@ -79,6 +79,13 @@ def listen(host: str, port: int) -> socket.socket:
         raise Problem(f"Cannot serve on {host}:{port}: {reason}. Choose another address with --bind.") from None
 
 
+def own_url(listener: socket.socket) -> str:
+    """Where this machine reaches the web server."""
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def _children(listener: socket.socket) -> list[Child]:
     gunicorn = ["gunicorn", "--config", "python:batchops.gunicorn", "--bind", f"fd://{listener.fileno()}"]
     web = Child("web server", gunicorn, pass_fds=[listener.fileno()])

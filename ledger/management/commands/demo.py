@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.management import call_command
 
 from ledger.demo import folder, present
+from ledger.demo.billing import Billing
 from ledger.demo.past import Past
 from ledger.demo.shop import Shop
 from ledger.management import serving
@@ -25,12 +26,14 @@ class Command(serving.Command):
             self.say("Sending a week of sample orders to the stand-in providers ...")
             passwords = {role: users.add(role, role, SYSTEM) for role in reversed(ROLES)}
             shop = Shop()
-            batch_id = Past(sandbox, shop, {role: Actor.of(users.named(role)) for role in ROLES}).live()
+            people = {role: Actor.of(users.named(role)) for role in ROLES}
+            batch_id = Past(sandbox, shop, people).live()
+            billing = Billing(sandbox, shop, people["admin"], serving.own_url(listener))
             sandbox.latency(0.02)
             self.say(f"\nBatch {batch_id} is a good place to start: of its eight records, six succeeded.")
             self.say(f"To try commands on it: BATCHOPS_HOME={shlex.quote(str(settings.BATCHOPS_HOME))} batchops status")
             self.say("\nThere is a user for each role. The operator can do most things:")
             self.show_log_ins(passwords)
             self.say()
-            with present.going_on(lambda: present.trade(shop)):
+            with present.going_on(lambda: present.trade(shop), billing.consume, billing.issue):
                 self.serve(listener)

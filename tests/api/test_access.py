@@ -1,0 +1,104 @@
+"""Walks every endpoint with every role."""
+
+import re
+
+import pytest
+
+from ledger.models import Action, Batch
+from ledger.roles import SYSTEM
+from ledger.triage import tokens
+
+OPERATORS = {"operator", "admin"}
+SUPPORT = {"support", *OPERATORS}
+PEOPLE = {"viewer", *SUPPORT}
+WRONG = {"destination": "orders", "event_ids": ["wrong-0"]}
+# Who may call each, said again here so that a slip shows, and a body that it takes.
+ENDPOINTS = {
+    "post /destinations/{name}/records": ({"producer", *OPERATORS}, []),
+    "get /destinations/{name}/records/{event_id}": ({"producer", *PEOPLE}, None),
+    "get /records": (PEOPLE, None),
+    "post /receipts": ({"consumer"}, []),
+    "get /status": (PEOPLE, None),
+    "get /causes": (PEOPLE, None),
+    "get /batches": (PEOPLE, None),
+    "get /batches/{id}": (PEOPLE, None),
+    "get /batches/{id}/entries": (PEOPLE, None),
+    "post /actions": (SUPPORT, {"verb": "discard", **WRONG}),
+    "get /actions": (PEOPLE, None),
+    "get /actions/{id}": (PEOPLE, None),
+    "get /actions/{id}/results": (PEOPLE, None),
+    "post /actions/{id}/start": (SUPPORT, {}),
+    "post /actions/{id}/cancel": (SUPPORT, {}),
+    "post /actions/{id}/resume": (SUPPORT, {}),
+    "get /corrections": (SUPPORT, None),
+    "post /destinations/{name}/corrections": (SUPPORT, [{"event_id": "wrong-0", "payload": "{}"}]),
+    "post /corrections/rule": (SUPPORT, {"field": "note", "operation": "trim", **WRONG}),
+}
+
+
+@pytest.fixture
+def call(failures, api):
+    fix = {"field": "note", "operation": "replace", "find": "text", "value": "text 2", **WRONG}
+    api("admin").post(f"/actions/{api('admin').post('/corrections/rule', fix).json()['id']}/start")
+    ids = {"batches": Batch.objects.earliest("id").pk, "actions": Action.objects.get().pk}
+
+    def call(caller, endpoint, body=None):
+        method, path = endpoint.split()
+        path = path.format(name="orders", event_id="wrong-1", id=ids.get(path.split("/")[1]))
+        return caller.get(path) if method == "get" else caller.post(path, body or ENDPOINTS[endpoint][1])
+
+    return call
+
+
+def test_the_document_lists_these_endpoints_and_every_schema_that_they_name(client):
+    response = client.get("/api/v1/openapi.json", headers={"host": "localhost"})
+    document = response.json()
+    listed = {f"{method} {path.removeprefix('/api/v1')}" for path, item in document["paths"].items() for method in item}
+    assert listed == set(ENDPOINTS)
+    assert set(re.findall(r'#/components/schemas/([^"]+)', response.text)) <= set(document["components"]["schemas"])
+
+
+def test_each_role_calls_what_it_may_and_nothing_else(call, api):
+    for role in tokens.TOKEN_ROLES:
+        for endpoint, (roles, _) in ENDPOINTS.items():
+            response = call(api(role), endpoint)
+            assert response.status_code == (200 if role in roles else 403), (role, endpoint, response.text)
+            assert role in SUPPORT or "payload-only-text" not in response.text, (role, endpoint)
+
+
+def test_a_revoked_token_or_a_session_opens_nothing(call, api, client_as):
+    revoked, person = api("admin"), api("viewer")
+    tokens.revoke("admin", SYSTEM)
+    person.client = client_as("admin")
+    for endpoint in ENDPOINTS:
+        for response in (call(revoked, endpoint), call(person, endpoint)):
+            assert (response.status_code, response["WWW-Authenticate"]) == (401, "Bearer"), endpoint
+
+
+def test_a_malformed_body_gets_a_sentence(call, api):
+    for endpoint, (roles, body) in ENDPOINTS.items():
+        for wrong in (b"[{", b"\xff", b"7", b"[" * 100_000) if body is not None and "cancel" not in endpoint else ():
+            response = call(api(min(roles)), endpoint, wrong)
+            assert response.status_code == 400 and response.json()["error"].endswith("."), (endpoint, wrong)
+
+
+@pytest.mark.parametrize(
+    ("path", "query", "status", "why"),
+    [
+        ("/nowhere", {}, 404, "no such endpoint"),
+        ("/", {}, 404, "no such endpoint"),
+        ("/receipts", {}, 405, "takes POST"),
+        (f"/batches/{2**70}", {}, 404, "There is no batch"),
+        ("/actions/x", {}, 400, "id: Input should be a valid integer"),
+        ("/batches", {"limit": 0}, 400, "limit:"),
+        ("/batches", {"cursor": "é"}, 400, "damaged"),
+        ("/batches", {"cursor": "WyJ4Il0"}, 400, "damaged"),
+        ("/batches", {"destinaton": "orders"}, 400, "no parameter 'destinaton'"),
+        ("/causes", {"destination": "a\0"}, 400, "no destination"),
+        ("/records", {"state": "faild"}, 400, "'state' is not valid"),
+        ("/destinations/other/records/a", {}, 404, "no destination called 'other'"),
+    ],
+)
+def test_a_mistaken_request_gets_a_sentence_as_json(api, path, query, status, why):
+    response = api("admin").get(path, **query)
+    assert response.status_code == status and why in response.json()["error"]

@@ -1,0 +1,106 @@
+"""docs/examples/shop: a project with a user model of its own, whose key is a UUID and whose name is an address."""
+
+import json
+import shutil
+import sys
+from textwrap import dedent
+
+import pytest
+
+from tests.support.installation import ROOT
+from tests.support.visitor import Visitor
+
+BATCHOPS = {"DJANGO_SETTINGS_MODULE": "shop.batchops_settings"}
+
+
+@pytest.fixture
+def shop(installation):
+    shutil.copytree(ROOT / "docs/examples/shop", installation.folder, dirs_exist_ok=True)
+    installation.program = [sys.executable, "manage.py"]
+    installation.environment["DJANGO_SETTINGS_MODULE"] = "shop.settings"
+    installation.run("makemigrations", "accounts")
+    return installation
+
+
+def test_a_host_project_enqueues_and_our_workers_deliver(shop, sandbox):
+    migrated = shop.run("migrate").stdout
+    assert "Applying accounts.0001_initial... OK" in migrated and "Applying ledger.0001_initial... OK" in migrated
+    assert not shop.home.exists()
+    shop.add_destination("orders", "sqs", **sandbox.settings(), schema='{"required": ["total"]}')
+    shop.python(
+        dedent("""
+        from contextlib import suppress
+        from decimal import Decimal
+        from django.contrib.auth.models import Group
+        from accounts.models import User
+        import ledger
+        from ledger.models import History, Record
+        from ledger.roles import Actor
+        from ledger.transitions import verbs
+        from ledger.triage import actions, users
+        from shop.checkout import place_order
+
+        place_order("paid", Decimal("10.10"), charge=print)
+        with suppress(ZeroDivisionError):
+            place_order("declined", Decimal("5"), charge=lambda total: 1 / 0)
+
+        for role in ("support", "admin"):
+            user = User(email=f"{role}@example.com")
+            user.set_password("a-long-password")
+            user.save()
+            user.groups.add(Group.objects.create(name=role))
+        support, admin = (Actor.of(users.named(f"{role}@example.com")) for role in ("support", "admin"))
+        first, second = (taken.record_id for taken in ledger.enqueue("orders", [{"id": "a"}, {"id": "b"}]))
+        assert verbs.act(verbs.TAKE, {first: None}, support) == {}
+        assert verbs.act(verbs.TAKE, {first: None}, support) == {first: "It is already yours."}
+        action = actions.preview(verbs.ASSIGN, Record.objects.filter(pk=second), admin, "one")
+        actions.start(action, admin, owner=support)
+        assert Record.objects.filter(owner__email=support.name).count() == 2
+        assert verbs.act(verbs.CORRECT, {first: None}, support, payloads={first: '{"id":"a","total":1}'}) == {}
+        assert History.objects.filter(user__email=support.name).count() == 2
+        """)
+    )
+    assert sandbox.accepted() == []
+
+    shop.environment |= BATCHOPS
+    running = shop.up()
+    shop.wait_until(lambda: len(sandbox.accepted()) == 2)
+    assert sorted(sandbox.accepted()) == ['{"id":"a","total":1}', '{"id":"paid","total":10.10}']
+    assert running.passwords == {}
+    visitor = Visitor(running.url)
+    assert visitor.log_in("admin@example.com", "a-long-password")
+    assert "ledger.enqueue" in visitor.open("/imports/")
+    assert "support@example.com" in visitor.open("/failures/")
+    assert "belong to your own project" in shop.run("user", "add", "x", "--role", "admin", check=False).stderr
+
+    # The commands also work under the project's own settings.
+    running.stop()
+    shop.environment["DJANGO_SETTINGS_MODULE"] = "shop.settings"
+    shop.submit("orders", [{"id": "c", "total": 2}])
+    shop.run("drain")
+    assert json.loads(sandbox.accepted()[-1])["id"] == "c"
+    shop.run("verify")
+
+
+@pytest.mark.once
+def test_checks_name_each_setting_that_would_not_work(shop):
+    commands = shop.folder / "accounts/management/commands"
+    commands.mkdir(parents=True)
+    (commands / "export.py").touch()
+    assert "no issues" in shop.run("check").stdout
+    with (shop.folder / "shop/settings.py").open("a") as settings:
+        settings.write(
+            dedent("""
+            import sqlite3
+            sqlite3.sqlite_version_info = (3, 34, 1)
+            class Replica:
+                def db_for_read(self, model, **hints):
+                    return "replica"
+            USE_TZ = False
+            INSTALLED_APPS.reverse()
+            DATABASE_ROUTERS = [Replica()]
+            DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "TIME_ZONE": "Asia/Tokyo"}}
+            """)
+        )
+    report = shop.run("check", "--tag", "ledger", check=False).stderr
+    assert [code for code in ("E001", "E002", "E004", "E005", "E006", "W001") if code not in report] == [], report

@@ -1,0 +1,9 @@
+import re
+
+from tests.support.installation import ROOT
+
+
+def test_each_example_on_the_page_is_a_file_that_tests_run():
+    files = ["submit.py", "requeue.py", "shop/shop/checkout.py", "shop/shop/batchops_settings.py"]
+    shown = re.findall(r"```python\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.DOTALL)
+    assert shown == [(ROOT / "docs/examples" / name).read_text() for name in files]

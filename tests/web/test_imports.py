@@ -1,0 +1,163 @@
+import csv
+import io
+import json
+from datetime import timedelta
+
+import pytest
+import time_machine
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from ledger.intake import imports, uploads
+from ledger.intake.files import limits
+from ledger.models import Activity, Import, Record, Rejection, Tally, Upload
+from ledger.roles import SYSTEM
+from ledger.transitions import verbs
+from ledger.upkeep.verify import verify
+from tests.web.reading import words
+
+HTMX = {"HX-Request": "true"}
+
+
+@pytest.fixture
+def operator(client_as):
+    yield client_as("operator")
+    assert verify() == []
+
+
+@pytest.fixture
+def upload(operator):
+    def upload(data, name="orders.csv"):
+        return operator.post("/imports/upload/", {"destination": "orders", "file": SimpleUploadedFile(name, data)}).url
+
+    return upload
+
+
+@pytest.fixture
+def conflict(destination, submit):
+    """A row that conflicts with an invalid record, and would fix it."""
+    submit(destination(schema='{"required": ["total"]}'), [{"id": "a"}, '{"id": "a", "total": 10.10}'])
+    return Rejection.objects.get()
+
+
+def test_the_preview_shows_what_will_be_sent_and_takes_nothing_in(destination, upload, operator):
+    destination()
+    url = upload("Orders of May\nOrder No;City\n7;Łódź\n7;Łódź\n".encode("cp1250"))
+    page = operator.get(url, {"encoding": "windows-1250"})
+    assert "no field named 'id'" in words(page) and " disabled>" in page.text
+    options = {"id_field": "Order No", "encoding": "windows-1250"}
+    shown = words(operator.get(url, options))
+    assert '3 7 {"Order No":"7","City":"Łódź"} New 4 7 {"Order No":"7","City":"Łódź"} Duplicate' in shown
+    assert "Import 2 rows" in shown and "Line 1 is above the header" in shown and not Import.objects.exists()
+
+    assert operator.post(url, options).url == operator.post(url, options).url == f"/imports/{Import.objects.get().pk}/"
+    assert "Checking" in words(operator.get(url, follow=True))
+    uploads.load(Upload.objects.get().pk, lambda: True)
+    assert Record.objects.get().revisions.get().payload == '{"Order No":"7","City":"Łódź"}'
+
+
+@pytest.mark.parametrize(("data", "why"), [(b"%PDF-1.7", "is a PDF"), (b'id\n"a\n', "line 2"), (b"id\n", "no rows")])
+def test_the_preview_says_why_a_file_cannot_be_imported(destination, upload, operator, data, why):
+    destination()
+    assert why in words(operator.get(upload(data)))
+
+
+def test_too_large_an_upload_is_refused_before_it_is_read(client_as):
+    client, length = client_as("operator", enforce_csrf_checks=True), str(2 * limits.UPLOAD_BYTES)
+    response = client.post("/imports/upload/", {"destination": "orders"}, CONTENT_LENGTH=length, headers=HTMX)
+    assert response.status_code == 413 and "at most 1,024 MiB" in response.text
+
+
+def test_an_import_is_fully_accounted_for_only_when_nothing_is_left(destination, upload, operator, sandbox, drain):
+    destination()
+    sandbox.rule("permanent", contains="XX")
+    url = operator.post(upload(b"id,country\na,DE\na,DE\nb,XX\nc\n")).url
+    drain()
+    assert "Not fully accounted for. It has 1 open failure, 1 rejected row to deal with." in words(operator.get(url))
+    verbs.act(verbs.DISCARD, {Record.objects.get(event_id="b").pk: None}, SYSTEM, "A test order")
+    assert "Needs a person" in words(operator.get("/imports/"))
+    operator.post(f"/rejections/{Rejection.objects.get().pk}/", {"reason": "A stray line"})
+    said = "Fully accounted for 4 rows: 1 succeeded, 1 already in the ledger, 1 discarded, 1 rejected and dealt with."
+    assert said in words(operator.get(url))
+
+
+def test_an_import_waits_for_its_consumer(destination, submit, drain, operator):
+    submit(destination(receipts=True), [{"id": "a"}])
+    drain()
+    assert "Not fully accounted for yet. It has 1 receipt awaited." in words(
+        operator.get(f"/imports/{Import.objects.get().pk}/")
+    )
+
+
+def test_a_submit_that_stopped_is_called_cut_short(destination, operator):
+    with time_machine.travel(timezone.now() - timedelta(minutes=1)):
+        imported = imports.begin(destination(), "orders.csv", 50, "mark", SYSTEM)
+    assert "Cut short Not fully accounted for. It stopped after 0 of 50 rows." in words(
+        operator.get(f"/imports/{imported.pk}/")
+    )
+
+
+def test_a_conflict_corrects_its_record_once(conflict, operator, drain, sandbox):
+    url, version = f"/rejections/{conflict.pk}/", conflict.record.version
+    assert "After: </span>10.10" in operator.get(url).text
+    assert "changed since you looked" in operator.post(url, {"use": 1, "version": version - 1}, headers=HTMX).text
+    assert Tally.totals(Tally.REJECTION) == {"open": 1}
+    assert operator.post(url, {"use": 1, "version": version}, headers=HTMX).status_code == 204
+    assert "already dealt with" in operator.post(url, {"use": 1, "version": version}, headers=HTMX).text
+    drain()
+    assert sandbox.accepted() == ['{"id": "a", "total": 10.10}'] and not Tally.totals(Tally.REJECTION)
+
+
+def test_only_an_operator_corrects_a_discarded_record_with_a_conflict(conflict, operator, client_as):
+    verbs.act(verbs.DISCARD, {conflict.record_id: None}, SYSTEM, "No total")
+    url, form = f"/rejections/{conflict.pk}/", {"use": 1, "version": Record.objects.get().version}
+    assert "needs the operator role" in client_as("support").post(url, form, headers=HTMX).text
+    operator.post(url, form)
+    assert Record.objects.values_list("state", "revision").get() == ("pending", 2)
+
+
+def test_a_conflict_cannot_replace_what_has_succeeded(destination, submit, drain, operator):
+    submit(destination(), [{"id": "a"}, {"id": "a", "n": 2}])
+    drain()
+    url = f"/rejections/{Rejection.objects.get().pk}/"
+    assert "Use as the correction" not in operator.get(url).text
+    assert operator.post(url, {"use": 1, "version": Record.objects.get().version}).status_code == 400
+    assert "Give a reason" in operator.post(url, {"reason": " "}, headers=HTMX).text
+
+
+def test_dismissing_all_leaves_rows_that_came_later(destination, submit, operator):
+    orders = destination()
+    submit(orders, ["x"] * 3)
+    url = f"/imports/{Import.objects.get().pk}/dismiss/"
+    seen = operator.get(url).context["form"].initial
+    submit(orders, ["later"])
+    for _ in range(2):
+        operator.post(url, seen | {"reason": "Junk"})
+    assert Rejection.objects.get(resolution="").payload == "later"
+    assert Activity.objects.get(verb="dismissed").summary == "Dismissed 3 rejected rows of tests"
+    assert "1 to deal with" in words(operator.get("/imports/rejections/"))
+    assert 'href="/imports/rejections/"' in operator.get("/").text
+
+
+def test_rejected_rows_download_safely_with_payloads_for_support(destination, submit, client_as):
+    submit(destination(), ["=1+1", '{"n": 1.10}'])
+    url = f"/imports/{Import.objects.get().pk}/rejected/"
+    table = csv.DictReader(io.StringIO(client_as("support").get(url).getvalue().decode("utf-8-sig")))
+    assert [(row["line"], row["payload"]) for row in table] == [("1", "'=1+1"), ("2", '{"n": 1.10}')]
+    first = json.loads(client_as("viewer").get(url, {"format": "jsonl"}).getvalue().splitlines()[0])
+    assert "not valid JSON" in first["reason"] and "payload" not in first
+    assert Activity.objects.filter(verb="exported").count() == 2
+
+
+@pytest.mark.parametrize("count", [1, 60])
+def test_queries_do_not_grow_with_the_imports(destination, submit, operator, django_assert_num_queries, count):
+    orders = destination()
+    for days in range(count):
+        submit(orders, [{"id": days}, *["x"] * count], now=timezone.now() - timedelta(days=days))
+    for url, queries in {
+        "/imports/": 9,
+        f"/imports/{Import.objects.first().pk}/": 8,
+        "/imports/rejections/": 6,
+    }.items():
+        with django_assert_num_queries(queries):
+            operator.get(url)
