@@ -19,15 +19,19 @@ from ledger.web.paging import paginate
 LOOKUPS = {"person": "actor", "kind": "verb", "destination": "destination", "since": "at__gte", "until": "at__lt"}
 
 
+class PlainSelect(forms.Select):
+    template_name = "forms/plain_select.html"
+
+
 def _time(label: str) -> forms.DateTimeField:
     widget = forms.DateTimeInput({"type": "datetime-local"})
     return forms.DateTimeField(label=label, required=False, widget=widget)
 
 
 class Filters(forms.Form):
-    person = forms.ChoiceField(required=False)
-    kind = forms.ChoiceField(required=False)
-    destination = forms.ChoiceField(required=False)
+    person = forms.ChoiceField(required=False, widget=PlainSelect)
+    kind = forms.ChoiceField(required=False, widget=PlainSelect)
+    destination = forms.ChoiceField(required=False, widget=PlainSelect)
     since = _time("From")
     until = _time("Before")
 

@@ -46,7 +46,6 @@ def listing(request: Request) -> HttpResponse:
         users.require_manager(request.actor)
     except Problem as problem:
         return render(request, "users/elsewhere.html", {"why": problem})
-    users.require_manager(request.actor)
     return render(request, "users/list.html", {"rows": users.listing()})
 
 

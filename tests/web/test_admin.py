@@ -75,6 +75,6 @@ def test_a_channel_is_added_tested_changed_and_removed_and_its_url_never_comes_b
 
 
 def test_a_project_that_keeps_its_own_users_is_pointed_to_them(admin, settings):
-    settings.BATCHOPS_MANAGES_USERS = False
+    settings.BATCHOPS_HOSTED = True
     assert "belong to your own project" in words(admin.get("/users/"))
     assert admin.post(f"/users/{admin.user.pk}/reset/").status_code == 400

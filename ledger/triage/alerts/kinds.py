@@ -47,7 +47,7 @@ KINDS = {
     ),
     "overdue": Kind(
         "Overdue failures",
-        "Open failures, the consumer's and missing receipts included, are past the deadline.",
+        "Open failures or missing receipts are past the deadline.",
         0,
         "overdue failure",
         "{name} has {count}",

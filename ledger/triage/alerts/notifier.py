@@ -30,10 +30,10 @@ def send(url: str, message: Message) -> None:
             return
         said = " ".join(entry.message for entry in result.logs())
     if status := re.search(r"error=(\d{3})\b", said):
-        raise Problem(f"{service.service_name} answered with HTTP status {status[1]}.")
+        raise Problem(f"The service answered with HTTP status {status[1]}.")
     if result.status == apprise.AppriseResultStatus.TIMEOUT or "connection" in said.lower():
-        raise Problem(f"{service.service_name} could not be reached, or did not answer in time.")
-    raise Problem(f"{service.service_name} did not take the message. Check the channel's URL.")
+        raise Problem("The service could not be reached, or did not answer in time.")
+    raise Problem("The service did not take the message. Check the channel's URL.")
 
 
 def _service(url: str) -> "NotifyBase":

@@ -18,7 +18,7 @@ from ledger.roles import SYSTEM, Actor, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
 from ledger.triage import destinations
-from ledger.triage.alerts import channels, telling, watch, wording
+from ledger.triage.alerts import channels, notifier, telling, watch, wording
 from ledger.triage.alerts.kinds import KINDS
 from ledger.upkeep.verify import report, verify
 from tests.support.webhook import Webhook
@@ -192,7 +192,7 @@ def test_a_channel_that_is_down_catches_up_and_delays_no_other(destination, hook
         hold()
         beat(0, 60, 10)
         failing.refresh_from_db()
-        assert (failing.failures, failing.error) == (1, "JSON answered with HTTP status 503.")
+        assert (failing.failures, failing.error) == (1, "The service answered with HTTP status 503.")
         release()
         beat(10, 300)
         assert len(hook.messages) == 2
@@ -299,9 +299,9 @@ def test_a_test_message_says_why_it_failed_without_the_url(channel):
         added = channel(hook)
         channels.send_test(added, SYSTEM)
     assert hook.messages[0]["title"] == "BatchOps: test message"
-    with pytest.raises(Problem, match=r"^JSON could not be reached, or did not answer in time\.$"):
+    with pytest.raises(Problem, match=r"^The service could not be reached, or did not answer in time\.$"):
         channels.send_test(added, SYSTEM)
-    assert Channel.objects.get().error.startswith("JSON could not")
+    assert Channel.objects.get().error.startswith("The service could not")
 
 
 @pytest.mark.parametrize("url", ["", "words", "nothing://here", "json://", "json://[", "json://127.0.0.1/\0"])
@@ -309,6 +309,14 @@ def test_a_url_that_apprise_cannot_use_is_refused(db, url):
     with pytest.raises(BadFields) as refusal:
         channels.save(None, "On call", url, KINDS, "", SYSTEM)
     assert list(refusal.value.errors) == ["url"] and not Channel.objects.exists()
+
+
+def test_a_url_cannot_name_a_file_on_the_server(tmp_path):
+    (template := tmp_path / "template.json").write_text("{}")
+    url = "slack://T00000000/B00000000/000000000000000000000000?blocks=yes"  # Only parsed: nothing is sent.
+    assert notifier.service_of(url) == "Slack"
+    with pytest.raises(Problem):
+        notifier.service_of(f"{url}&template={template}")
 
 
 def test_only_an_admin_manages_channels(hook, channel):
