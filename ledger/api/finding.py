@@ -18,8 +18,8 @@ M = TypeVar("M", bound=Model)
 S = TypeVar("S", bound=msgspec.Struct)
 T = TypeVar("T")
 
-Cursor = Annotated[str, Query(description="The previous page's `next`.")]  # type: ignore[operator]
-Limit = Annotated[int, Query(ge=1, le=1000)]  # type: ignore[operator]
+Cursor = Annotated[str, Query(description="The previous page's `next`.")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 USUAL_LIMIT = 100
 
 

@@ -18,6 +18,7 @@ from django.utils import timezone
 from ledger.errors import Problem
 from ledger.intake import chunks, files, imports, take
 from ledger.intake.files import limits
+from ledger.intake.files.text import ADVICE
 from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Import, Upload
 from ledger.roles import Actor
@@ -69,9 +70,12 @@ def preview(upload: Upload, id_field: str = "", encoding: str = "") -> Preview:
             raise Problem("The file holds no rows.")
         # Each JSON object has fields of its own, so the first one's decide nothing for the rest.
         if isinstance(reading, files.Table) or all(item.taken.code == "NoEventId" for item in found.first):
-            found.id_field = id_field_of(reading.fields, id_field or destination.policy.id_field)
+            try:
+                found.id_field = id_field_of(reading.fields, id_field or destination.policy.id_field)
+            except Problem as problem:
+                found.problem = f"{str(problem).partition('. Name ')[0].rstrip('.')}. Choose the ID column below."
     except Problem as problem:
-        found.problem = str(problem)
+        found.problem = str(problem).replace(ADVICE, "Save it as UTF-8, or choose its encoding below.")
     return found
 
 
@@ -150,7 +154,7 @@ def _read(upload: Upload, id_field: str, encoding: str) -> files.Reading:
 
 
 def _steps(upload: Upload) -> Iterator[int]:
-    loading = Import.objects.filter(pk=upload.imported_id, status=Import.Status.LOADING)
+    loading = Import.objects.filter(pk=upload.imported_id or 0, status=Import.Status.LOADING)
     if not (imported := loading.first()):
         return
     try:

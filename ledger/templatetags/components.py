@@ -65,7 +65,7 @@ def bar(counts: Mapping[str, int] | None = None, **named: int) -> str:
 @lru_cache(maxsize=512)
 def _bar(parts: tuple[tuple[str, int], ...]) -> str:
     total = sum(count for _, count in parts)
-    widths = [max(count / total, 0.015) for _, count in parts]
+    widths = [max(count / total, 0.04) for _, count in parts]
     scale, left, rectangles = 100 / (sum(widths) or 1), 0.0, []
     for (word, _), width in zip(parts, widths, strict=True):
         rectangles.append((tone(word), f"{left:.2f}", f"{width * scale:.2f}"))

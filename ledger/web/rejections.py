@@ -56,7 +56,7 @@ def review(request: Request, pk: int) -> HttpResponse:
             return done(request, "Corrected the record. Its new revision is being sent.")
         rejections.dismiss(rejection, request.actor, form.cleaned_data["reason"])
         return done(request, f"Dismissed line {rejection.line:,}.")
-    context = {"rejection": rejection, "record": record, "form": form}
+    context: dict[str, object] = {"rejection": rejection, "record": record, "form": form}
     if record:
         context["refusal"] = verbs.CORRECT.refusal(record, request.actor)
         if current := Revision.objects.filter(record=record, number=record.revision).first():

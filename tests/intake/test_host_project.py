@@ -70,7 +70,7 @@ def test_a_host_project_enqueues_and_our_workers_deliver(shop, sandbox):
     visitor = Visitor(running.url)
     assert visitor.log_in("admin@example.com", "a-long-password")
     assert "ledger.enqueue" in visitor.open("/imports/")
-    assert "support@example.com" in visitor.open("/failures/")
+    assert "support@example.com" in visitor.open("/corrections/?view=all")
     assert "belong to your own project" in shop.run("user", "add", "x", "--role", "admin", check=False).stderr
 
     # The commands also work under the project's own settings.

@@ -79,7 +79,7 @@ class Workbook(Table):
 
 
 def _check_package(source: Source) -> None:
-    with source() as stream, zipfile.ZipFile(stream) as archive:
+    with source() as package, zipfile.ZipFile(package) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             raise Problem("The file is a ZIP archive or another kind of document, not an XLSX workbook.")
         if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:
