@@ -52,7 +52,7 @@ class Action(models.Model):
     failed = models.BigIntegerField(default=0)
     unchecked = models.BigIntegerField(default=0)  # Of those that succeeded, how many had no consumer to ask.
 
-    due_at = models.DateTimeField(null=True)  # Set exactly while it is running.
+    due_at = models.DateTimeField(null=True)  # Set while it runs, or has records out that it watches.
     waits_for = models.TextField(default="")
     note = models.TextField(default="")  # Why it waits, halted or was cancelled.
     created_at = models.DateTimeField()

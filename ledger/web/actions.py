@@ -64,6 +64,7 @@ class StartForm(ReasonForm):
         self.fields["rate"].required = False
         if not verb.needs_reason:
             self.fields["reason"].required, self.fields["reason"].label = False, "Reason (optional)"
+        self.fields["pace"].help_text = _consumer_check(action)
         if not actions.may_be_careful(action):
             del self.fields["pace"], self.fields["rate"]
         if verb is verbs.ASSIGN:
@@ -183,6 +184,14 @@ def _about(action: Action, actor: Actor) -> dict[str, Any]:
         "may_steer": actor.may(actions.role_for(action)),
         "trial": actions.TRIAL,
     }
+
+
+def _consumer_check(action: Action) -> str:
+    if not action.destination:
+        return "A careful run waits for receipts where a destination has them. Elsewhere the consumer is not checked."
+    if action.destination.policy.receipts:
+        return "A careful run also waits for the consumer's receipts."
+    return "This destination has no receipts, so the consumer is not checked: only that each record is accepted."
 
 
 def _report(request: Request, action: Action) -> HttpResponse:

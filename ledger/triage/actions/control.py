@@ -73,8 +73,7 @@ def cancel(action: Action, actor: Actor) -> Action:
     """What it has done stays done, and the other records stay as they are."""
     action = _locked(action, actor)
     if action.unfinished:
-        watching.judge(action)
-        running.end(action, Status.CANCELLED, f"Cancelled by {actor.name}.")
+        running.stop(action, Status.CANCELLED, f"Cancelled by {actor.name}.")
         _log(action, actor, "cancelled an action", f"Cancelled with {plural(action.left, 'record')} not reached")
     elif action.status == Status.PREVIEW:
         action.status = Status.EXPIRED

@@ -36,7 +36,7 @@ def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
     while keep_going():
         with transaction.atomic():
             sets.guard_transaction()
-            action = Action.objects.select_for_update().filter(pk=pk, status=Action.Status.RUNNING).first()
+            action = Action.objects.select_for_update().filter(pk=pk, due_at__isnull=False).first()
             if not action:
                 return
             step(action)
@@ -48,6 +48,9 @@ def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
 
 def step(action: Action) -> None:
     """In a transaction, with the action locked. The caller saves it."""
+    if action.status != Action.Status.RUNNING:
+        stop(action, action.status, action.note)
+        return
     before, now = (action.left, action.succeeded, action.failed), timezone.now()
     action.waits_for = action.note = ""
     if action.imported_id:
@@ -59,8 +62,9 @@ def step(action: Action) -> None:
     elif action.careful:
         watched = watching.judge(action)
         if action.left and (why := watching.reason_to_halt(action)):
-            action.status, action.note, action.due_at, action.waits_for = Action.Status.HALTED, why, None, ""
+            stop(action, Action.Status.HALTED, why)
             return
+        action.waits_for, action.note = watching.waiting_for(watched)
         items = _next(action, room := watching.room(action, watched, now))
         _apply(action, items)
         watching.watch(action, [item.record_id for item in items], now)
@@ -71,15 +75,18 @@ def step(action: Action) -> None:
     if before != (action.left, action.succeeded, action.failed):
         action.moved_at = now
     if finished:
-        end(action, Action.Status.DONE)
+        stop(action, Action.Status.DONE)
     elif resting:
         outside = action.waits_for in (Action.DESTINATION, Action.CONSUMER) and action.moved_at != now
         action.due_at = timezone.now() + (LOOK_LATER if outside else LOOK_AGAIN)
 
 
-def end(action: Action, status: str, note: str = "") -> None:
+def stop(action: Action, status: str, note: str = "") -> None:
+    """It acts on no more records, but stays due until it knows the fate of those that it has sent."""
     action.status, action.note, action.waits_for = status, note, ""
-    action.due_at, action.ended_at = None, timezone.now()
+    action.due_at = timezone.now() + LOOK_LATER if watching.judge(action) else None
+    if not action.unfinished:
+        action.ended_at = action.ended_at or timezone.now()
 
 
 def _next(action: Action, most: int) -> list[Due]:

@@ -39,7 +39,7 @@ def careful_by_default(action: Action) -> bool:
 
 
 def judge(action: Action) -> list[Watched]:
-    """Notes the fate of each watched record that has one. Returns the rest, and says what they wait for."""
+    """Notes the fate of each watched record that has one. Returns the rest."""
     if not action.careful:
         return []
     chosen = "SELECT record_id FROM ledger_actionitem WHERE action_id = %s AND fate = 'watched'"
@@ -58,7 +58,6 @@ def judge(action: Action) -> list[Watched]:
     action.strikes = max(0, action.strikes + failed - (0 if action.trial else succeeded * FORGIVEN))
     if not action.strikes:
         action.trial = max(0, action.trial - succeeded)
-    action.waits_for, action.note = _waiting_for(watched)
     return watched
 
 
@@ -121,7 +120,8 @@ def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
     return {(destination, group) for destination, group, is_open, due_at in found if is_open and not due_at}
 
 
-def _waiting_for(watched: Sequence[Watched]) -> tuple[str, str]:
+def waiting_for(watched: Sequence[Watched]) -> tuple[str, str]:
+    """What an action waits for, and the same as a sentence."""
     unsent = [row for row in watched if row.state != State.SUCCEEDED]
     if not unsent:
         note = f"Waiting for the consumer's receipts for {plural(len(watched), 'record')}."

@@ -71,6 +71,17 @@ def test_a_person_can_let_it_go_on(failed, turn, careful, sent):
     assert (turn(action).done, action.failed) == (sent, 20)
 
 
+@pytest.mark.parametrize("status", ["halted", "cancelled"])
+def test_records_that_were_out_when_it_stopped_still_get_their_result(failed, turn, status):
+    bench, action = failed(60), turn(begin())
+    bench.now = timezone.now()
+    bench.send("permanent")
+    turn(action) if status == "halted" else actions.cancel(action, OPERATOR)
+    bench.answer("succeeded", "permanent")
+    turn(action)
+    assert (action.status, action.done, action.succeeded, action.failed, action.due_at) == (status, 20, 5, 15, None)
+
+
 def test_throttled_records_are_waited_for(failed, turn):
     bench = failed(60)
     Destination.objects.update(settings=bench.destination.settings | {"max_attempts": 8, "backoff": 100})
