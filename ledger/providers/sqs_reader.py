@@ -47,6 +47,10 @@ class QueueMessage(Struct, rename="pascal"):
         return msgspec.to_builtins(self.message_attributes) or {}
 
     @property
+    def intact(self) -> bool:
+        return md5(self.body.encode(errors="replace"), usedforsecurity=False).hexdigest() == self.checksum
+
+    @property
     def sent_at(self) -> datetime:
         milliseconds = self.system.sent_timestamp
         return datetime.fromtimestamp(milliseconds / 1000, UTC) if milliseconds else datetime.now(UTC)
@@ -86,7 +90,7 @@ class QueueReader:
             messages = msgspec.convert(response, _Received, strict=False).messages or []
         except msgspec.ValidationError:
             raise TargetError(checks.UNREADABLE) from None
-        if any(md5(m.body.encode(), usedforsecurity=False).hexdigest() != m.checksum for m in messages):
+        if not all(message.intact for message in messages):
             raise TargetError(DAMAGED)
         return messages
 

@@ -1,12 +1,15 @@
 """How each source is doing, for pages and commands alike."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from ledger.models import Destination, Source, SourceMessage
 from ledger.text import plural
+
+FULL_FOR = timedelta(minutes=1)  # Any shorter, and it may only be ahead of a slow destination.
 
 
 @dataclass(frozen=True)
@@ -24,12 +27,18 @@ class Health:
         source = self.source
         if source.failures >= Source.FAILING_AFTER and not source.paused_at:
             return f"The queue cannot be read: {source.error}"
-        return f"{plural(self.stuck, 'message')} cannot be deleted: {source.delete_error}" if self.stuck else ""
+        if self.stuck:
+            return f"{plural(self.stuck, 'message')} cannot be deleted: {source.delete_error}"
+        if self._polling == "full" and source.polled_at and source.polled_at < timezone.now() - FULL_FOR:
+            return f"No more is read until some of its {plural(self.in_flight, 'waiting message')} are finished."
+        return ""
 
     @property
     def condition(self) -> str:
-        if self.problem:
-            return "failing"
+        return "failing" if self.problem else self._polling
+
+    @property
+    def _polling(self) -> str:
         if self.source.paused_at:
             return "paused"
         if self.source.destination.condition != "active":
@@ -54,7 +63,8 @@ def health(destination: Destination | None = None) -> list[Health]:
 
 def failing() -> list[Health]:
     undeleted = SourceMessage.objects.filter(source=OuterRef("pk"), failures__gt=0)
-    return [each for each in _health(Source.objects.filter(Q(failures__gt=0) | Exists(undeleted))) if each.problem]
+    suspect = Q(failures__gt=0) | Q(polled_at__lt=timezone.now() - FULL_FOR, paused_at=None) | Exists(undeleted)
+    return [each for each in _health(Source.objects.filter(suspect)) if each.problem]
 
 
 def _health(sources: QuerySet[Source]) -> list[Health]:

@@ -41,12 +41,14 @@ class Loop:
 
     def run(self, keep_going: Callable[[], bool]) -> None:
         ends = time.monotonic() + TURN
-        with self.calls.pool:
-            self._step(Answers(), keep_going())
-            while self.calls:
-                self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
-        now, active_at = timezone.now(), self.source.active_at
-        self.sources.update(due_at=now + (BUSY_REST if active_at and now - active_at < RECENT else IDLE_REST))
+        try:
+            with self.calls.pool:
+                self._step(Answers(), keep_going())
+                while self.calls:
+                    self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
+        finally:  # Whatever went wrong, it must not keep the first place in line.
+            now, active_at = timezone.now(), self.source.active_at
+            self.sources.update(due_at=now + (BUSY_REST if active_at and now - active_at < RECENT else IDLE_REST))
 
     def _step(self, answers: Answers, going: bool) -> None:
         self.source = source = self.sources.get()

@@ -5,7 +5,7 @@ from typing import Any
 from ledger.background.crew import Crew
 from ledger.background.drain import drain
 from ledger.errors import Problem
-from ledger.intake.sources.health import failing
+from ledger.intake.sources.health import health
 from ledger.management import base
 from ledger.models import Action, State, Tally
 from ledger.roles import Actor
@@ -45,8 +45,9 @@ class Command(base.Command):
         self.say(f"{'Stopped after the calls in flight. ' if stopped else ''}The ledger holds {summary}.")
         for action in Action.objects.filter(status__in=(Action.Status.RUNNING, Action.Status.HALTED)).order_by("id"):
             self.say(f"Action {action.pk} is {action.status}: {in_words(action, Actor.at_terminal())}")
-        for each in failing():
-            self.say(f"The source {each.source} is failing. {each.problem}")
+        for each in health():
+            if each.explanation:
+                self.say(f"The source {each.source} is {each.condition}. {each.explanation}")
         if blocked and not stopped:
             raise Problem(
                 "\n".join(

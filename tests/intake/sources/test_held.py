@@ -66,6 +66,8 @@ def test_no_more_than_max_in_flight_are_held(batchops, inbox, sandbox):
     turn(inbox)
     turn(inbox)
     assert (inbox.received, health()[0].condition) == (25, "full")
+    Source.objects.update(polled_at=ago(minutes=2))
+    assert "its 25 waiting messages" in failing()[0].problem
     batchops("drain")
     assert (len(sandbox.accepted()), sandbox.remaining("inbox")) == (62, [])
 

@@ -189,8 +189,9 @@ def test_a_fifo_source_keeps_its_order_with_two_workers(batchops, destination, s
     assert sorted(arrived, key=lambda pair: pair[0]) == sorted(arrived)
 
 
-def test_drain_ends_with_more_sources_than_turns(batchops, orders, source, sandbox):
-    names = [f"inbox{n}" for n in range(turns.AT_ONCE + 2)]
+def test_drain_ends_with_more_sources_than_turns(batchops, orders, source, sandbox, monkeypatch):
+    monkeypatch.setattr(turns, "AT_ONCE", 2)
+    names = [f"inbox{n}" for n in range(turns.AT_ONCE + 1)]
     for name in names:
         source(name)
         sandbox.put(name, body(name))
@@ -198,6 +199,13 @@ def test_drain_ends_with_more_sources_than_turns(batchops, orders, source, sandb
     batchops("drain")
     assert sorted(sandbox.accepted()) == [body(name) for name in names]
     assert not any(map(sandbox.remaining, names))
+
+
+def test_a_stop_commits_what_is_in_flight_and_asks_for_no_more(orders, source, sandbox):
+    inbox, answers = source(), iter([True])
+    sandbox.put("inbox", *map(body, range(30)))
+    relay(inbox.pk, lambda: next(answers, False))
+    assert (states(), sandbox.stats()["calls.ReceiveMessage"]) == ({"pending": 10}, 1)
 
 
 def test_a_commit_costs_the_same_queries_for_any_number_of_messages(orders, source, sandbox):
