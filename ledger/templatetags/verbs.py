@@ -21,7 +21,7 @@ OTHERS = (verbs.RESEND, verbs.REPLAY, verbs.REQUEUE_INVALID, verbs.ASSIGN, verbs
 @register.inclusion_tag("actions/buttons.html", takes_context=True)
 def record_buttons(context: template.Context, record: Record) -> dict[str, Any]:
     offered = [verb for verb in (*USUAL, verbs.TAKE, *OTHERS, verbs.NOTE) if not verb.refusal(record, context["actor"])]
-    correctable = not context.get("editing") and not verbs.CORRECT.refusal(record, context["actor"])
+    correctable = not verbs.CORRECT.refusal(record, context["actor"])
     return _buttons(offered) | {"record": record, "correctable": correctable}
 
 

@@ -63,6 +63,6 @@ class Command(base.Command):
             self.say(f"Line {line}, {cell.column}: {cell.damage.what} ({was} -> {now}), so the cell is not applied.")
         for column, count in report.mangled.items():
             advice = "" if column in returns.IDS else f" To apply them, add --accept '{column}'."
-            self.say(f"Mangled in {column}: {plural(count, 'cell')}.{advice}")
+            self.say(f"Not applied in {column}: {plural(count, 'cell')}.{advice}")
         if report.stale:
             self.say(f"Stale: {plural(report.stale, 'row')}. To apply their edits on top, add --accept-stale.")

@@ -8,9 +8,11 @@ from ledger.errors import Problem
 from ledger.intake.files.header import fold
 from ledger.triage.corrections import faults, mangling, sheets, values
 from ledger.triage.corrections.splicing import Node, Path, name_of, outline, splice
+from ledger.triage.corrections.subjects import Subject
 from ledger.triage.export import inert
 
 REMOVE, NULL = "[remove]", "[null]"
+NEW_FIELD = mangling.Damage("It would add a field that the record does not have")
 
 
 class Mangled(NamedTuple):
@@ -41,7 +43,7 @@ class RowReader:
                 raise Problem("The event ID cannot be changed. If you sorted the sheet, sort all columns together.")
             self.mangled.append(Mangled(column, before, after, damage))
 
-    def from_sheet(self, payload: str, columns: Mapping[Path, str], cells: Mapping[str, str], schema: str) -> str:
+    def from_sheet(self, payload: str, columns: Mapping[Path, str], cells: Mapping[str, str], subject: Subject) -> str:
         """The exported `payload` with the edited cells applied."""
         root, texts, edits = outline(payload), {}, dict[Path, str | None]()
         for path, column in columns.items():
@@ -50,6 +52,9 @@ class RowReader:
             before = sheets.cell(payload, root, path)
             after, node = uninert(cells[column], before), root.at(path) if root else None
             if before == after or (not before and not after.strip()):
+                continue
+            if root and path and not node and column not in self.accepted and path not in sheets.wanted(subject, root):
+                self.mangled.append(Mangled(column, before, after, NEW_FIELD))  # It may be a column of remarks.
                 continue
             if not self.is_edit(column, before, after, not node or values.kind_of(node.raw) == values.TEXT):
                 continue
@@ -65,7 +70,7 @@ class RowReader:
                 texts[path] = values.read(after, values.plain(node.raw) if node else "")
         if not root or not (edits or texts):
             return payload
-        return splice(root, edits | faults.retyped(root, texts, schema, self.doubtful))
+        return splice(root, edits | faults.retyped(root, texts, subject.schema, self.doubtful))
 
     def from_table(self, payload: str, whole: str) -> str:
         """A row of a table stands for the whole payload, but its cells cannot say how a value was written."""

@@ -116,7 +116,7 @@ def missing(schema: str, root: Node) -> dict[Path, Fault]:
     """The required fields that are absent, with their types. A missing group stands for its own required fields."""
     found: dict[Path, Fault] = {}
     probe: dict[Path, str] = {}
-    for _ in range(DEEPEST_MISSING):
+    for _ in range(DEEPEST_MISSING if schema else 0):
         absent = [path for path, fault in against(schema, splice(root, probe)).items() if fault.message == MISSING]
         if not absent:
             break

@@ -54,7 +54,7 @@ class Field:
 
     @property
     def retyped(self) -> bool:
-        return self.old is not None and self.kind != values.kind_of(self.old)
+        return self.old is not None and not self.is_heading and self.kind != values.kind_of(self.old)
 
     @property
     def lines(self) -> int:

@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from ledger.errors import Problem
 from ledger.models import Consumer, History, Record, State
 from ledger.roles import Actor
-from ledger.transitions.verbs import CORRECT, TAKE, act
+from ledger.transitions.verbs import ASSIGN, CORRECT, DISCARD, HAND_BACK, NOTE, TAKE, act
 from ledger.triage.filters import Filters
 
 
@@ -24,6 +24,7 @@ VIEWS = {
     "all": View("All with support", {"state": State.CORRECTING}),
     "invalid": View("Other invalid", {"state": State.INVALID}),
 }
+VERBS = (TAKE, ASSIGN, NOTE, HAND_BACK, DISCARD)
 _LOOKED_AT = 20
 
 

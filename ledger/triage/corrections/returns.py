@@ -58,6 +58,10 @@ class Report:
     mangled_cells: list[tuple[int, str, Mangled]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def mangled_count(self) -> int:
+        return self.mangled.total()
+
     def refuse(self, line: Line, why: str) -> None:
         self.unmatched += 1
         if self.unmatched <= LISTED:
@@ -166,7 +170,7 @@ class Return:
                     self.report.stale_lines.append((line.number, subject.row.event_id))
                 return subject.skip(STALE)
         kept = ", ".join(cell.column for cell in reader.mangled)
-        return subject.propose(payload, f"Left as it was, since it looks mangled: {kept}." if kept else "")
+        return subject.propose(payload, f"Cells that were not applied: {kept}." if kept else "")
 
 
 def _exported(subject: Subject, number: int | None) -> Revision | None:
@@ -188,7 +192,7 @@ def _steps(lines: Iterator[Line]) -> Iterator[list[Line]]:
 
 
 def _from_sheet(table: files.Table) -> Iterator[Line]:
-    own = {fold(name): name for name in table.fields if name.startswith("(")}
+    own = {fold(name): name for name in table.fields if fold(name).startswith("(")}
     columns = {path_of(name): name for name in table.fields if name not in own.values()}
     if whole := own.get(fold(sheets.WHOLE)):
         columns[()] = whole
@@ -199,7 +203,7 @@ def _from_sheet(table: files.Table) -> Iterator[Line]:
             raise Problem("Its row key was changed, or is from another installation.")
         if id_column:
             reader.check_id(sheets.EVENT_ID, subject.row.event_id, cells[id_column])
-        return reader.from_sheet(base.payload, columns, cells, subject.schema)
+        return reader.from_sheet(base.payload, columns, cells, subject)
 
     for number, cells in table.cells():
         if key := _KEY.fullmatch(cells[sheets.KEY].strip().lower()):

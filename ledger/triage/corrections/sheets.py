@@ -48,8 +48,13 @@ def _paths(subject: Subject) -> list[Path]:
     if not (root := subject.root):
         return [()]
     present = [leaf.path for leaf in islice(root.leaves(), MOST_COLUMNS) if leaf.path not in subject.id_paths]
-    blamed = root.named(subject.row.error_field)
-    return present + (list(faults.missing(subject.schema, root)) or [blamed] if blamed and not root.at(blamed) else [])
+    return present + wanted(subject, root)
+
+
+def wanted(subject: Subject, root: Node) -> list[Path]:
+    """The absent fields that the schema or the failure asks for."""
+    required, blamed = list(faults.missing(subject.schema, root)), root.named(subject.row.error_field)
+    return required or ([] if root.at(blamed) else [blamed])
 
 
 def _grouped(paths: list[Path]) -> list[Path]:

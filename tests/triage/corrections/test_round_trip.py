@@ -1,9 +1,11 @@
 import csv
+import datetime
 import io
 import json
 import re
 from random import Random
 
+import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
@@ -140,6 +142,25 @@ def test_cells_can_remove_and_null_a_field(failed, subject, apply, save):
     assert "n was emptied" in next(iter(preview(save([row | {"n": ""}]))[0].skips))
     apply(preview(save([row | {"n": "[remove]", "m": "[null]", "s": ""}]))[0])
     assert subject("a").payload == '{"id": "a", "m": null, "s": "", "ok": "y"}'
+
+
+def test_a_column_of_remarks_is_not_sent_unless_asked(failed, save):
+    failed(['{"id": "a"}'])
+    path = save([exported()[0] | {"ok": "y", "Remarks": "Rude"}])
+    action, report = preview(path)
+    assert (action.items.get().payload, report.mangled) == ('{"id": "a", "ok": "y"}', {"Remarks": 1})
+    assert preview(path, accept=["Remarks"])[0].items.get().payload == '{"id": "a", "ok": "y", "Remarks": "Rude"}'
+
+
+def test_an_xlsx_workbook_comes_back_too(failed, tmp_path):
+    failed([ORDER])
+    row = exported()[0] | {"ok": "y", "big": 1234567890123456789.0, "zip": 1234, "sum": 10.1, "paid": True}
+    book = openpyxl.Workbook()
+    book.active.append(list(row))
+    book.active.append(list((row | {"on": datetime.date(2031, 3, 4)}).values()))
+    book.save(path := tmp_path / "back.xlsx")
+    action, report = preview(path)
+    assert (action.items.get().payload, list(report.mangled)) == (FIXED, ["big", "zip", "sum"])
 
 
 def test_a_value_too_long_for_a_cell_comes_back_whole(failed, subject, apply, save):
