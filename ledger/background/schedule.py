@@ -15,6 +15,7 @@ from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
 from ledger.triage import actions
 from ledger.triage.alerts import telling, watch
+from ledger.upkeep import retention, storage
 from ledger.upkeep.verify import check_recent
 
 
@@ -57,5 +58,7 @@ CHORES = {
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),
     "watch": Chore(10, lambda: watch.look(timezone.now()), in_drain=False),
+    "prune": Chore(5, retention.prune, in_drain=False),
+    "measure": Chore(600, lambda: storage.measure(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),
 }

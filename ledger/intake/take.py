@@ -12,7 +12,7 @@ from msgspec import Struct
 from ledger import payloads
 from ledger.errors import Flaw, Problem
 from ledger.intake.rows import Row, id_field_of
-from ledger.models import Destination, Import, Rejection, Revision, State, Tally, sets
+from ledger.models import Destination, Import, PrunedCorrection, Rejection, Revision, State, Tally, sets
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.admitting import Candidate, admit
 from ledger.transitions.causes import digest
@@ -45,6 +45,7 @@ class Known(Struct, array_like=True, gc=False):
     id: int
     original_hash: int
     revision: int
+    pruned: bool
 
 
 def stream(destination: Destination, origin: str, name: str, now: datetime | None = None) -> Import:
@@ -175,6 +176,8 @@ def compare(destination_id: int, examined: Sequence[Examined]) -> None:
     corrections = Revision.objects.filter(record__among=[r.id for r in found if r.revision > 1], number__gt=1)
     seen = {(r.id, r.original_hash) for r in found}
     seen |= {(pk, digest(a + payload)) for pk, a, payload in corrections.values_list("record", "attributes", "payload")}
+    if pruned := [r.id for r in found if r.revision > 1 and r.pruned]:
+        seen.update(PrunedCorrection.objects.filter(record__among=pruned).values_list("record", "hash"))
     for item in examined:
         if item.candidate and (record := records.get(item.taken.event_id)):
             item.taken = repeated(record.event_id, record.id, (record.id, item.candidate.hash) in seen)

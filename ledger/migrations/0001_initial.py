@@ -65,84 +65,39 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Pulse",
-            fields=[
-                ("name", models.TextField(primary_key=True, serialize=False)),
-                ("at", models.DateTimeField()),
-                ("problem", models.TextField(default="")),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Cause",
+            name="Record",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("code", models.TextField()),
-                ("pattern", models.TextField()),
-                ("fingerprint", models.BigIntegerField(unique=True)),
-                ("note", models.TextField(default="")),
+                ("event_id", ledger.models.fields.KeyField()),
+                ("reference", ledger.models.fields.KeyField(null=True)),
+                ("original_hash", models.BigIntegerField()),
                 ("created_at", models.DateTimeField()),
-                (
-                    "destination",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.PROTECT, related_name="causes", to="ledger.destination"
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Batch",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("operation", models.TextField()),
-                ("started_at", models.DateTimeField()),
-                ("lease_until", models.DateTimeField(null=True)),
-                ("settled_at", models.DateTimeField(null=True)),
-                ("replied", models.BooleanField(default=False)),
-                ("duration_ms", models.IntegerField(null=True)),
-                ("request_id", ledger.models.fields.KeyField(null=True)),
-                ("http_status", models.IntegerField(null=True)),
+                ("updated_at", models.DateTimeField()),
+                ("version", models.IntegerField(default=1)),
+                ("state", models.TextField(default="pending")),
+                ("prior_state", models.TextField(default="")),
+                ("revision", models.IntegerField(default=1)),
+                ("size", models.IntegerField()),
+                ("pruned", models.BooleanField(default=False)),
+                ("due_at", models.DateTimeField(null=True)),
+                ("attempts", models.IntegerField(default=0)),
+                ("charged", models.IntegerField(default=0)),
+                ("batch_limit", models.IntegerField(null=True)),
+                ("refused_at", models.DateTimeField(null=True)),
+                ("doubt_since", models.DateTimeField(null=True)),
+                ("risk_accepted", models.BooleanField(default=False)),
+                ("arrived", models.BooleanField(default=False)),
+                ("duplicated", models.BooleanField(default=False)),
+                ("group_key", ledger.models.fields.KeyField(default="")),
+                ("turn", models.TextField(default="")),
+                ("position", models.BigIntegerField(null=True)),
+                ("is_open", models.BooleanField(default=False)),
+                ("first_failed_at", models.DateTimeField(null=True)),
                 ("error_code", models.TextField(default="")),
                 ("error_message", models.TextField(default="")),
-                ("submitted", models.IntegerField()),
-                ("succeeded", models.IntegerField(default=0)),
-                ("failed", models.IntegerField(default=0)),
-                ("unknown", models.IntegerField(default=0)),
-                ("unresolved", models.IntegerField(default=0)),
-                ("pruned", models.BooleanField(default=False)),
-                (
-                    "destination",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="batches",
-                        to="ledger.destination",
-                    ),
-                ),
-            ],
-        ),
-        migrations.CreateModel(
-            name="Alert",
-            fields=[
-                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("kind", models.TextField()),
-                ("subject", models.BigIntegerField(default=0)),
-                ("code", models.TextField(default="")),
-                ("count", models.BigIntegerField()),
-                ("seen_at", models.DateTimeField()),
-                ("gone_at", models.DateTimeField(null=True)),
-                ("started_at", models.DateTimeField(null=True)),
-                ("cleared_at", models.DateTimeField(null=True)),
-                ("news_at", models.DateTimeField(null=True)),
-                (
-                    "destination",
-                    models.ForeignKey(
-                        null=True,
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="+",
-                        to="ledger.destination",
-                    ),
-                ),
+                ("error_field", models.TextField(default="")),
+                ("consumer", models.TextField(default="")),
+                ("receipt_due_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -176,6 +131,33 @@ class Migration(migrations.Migration):
                         on_delete=django.db.models.deletion.PROTECT, related_name="imports", to="ledger.destination"
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Measurement",
+            fields=[
+                ("day", models.DateField(primary_key=True, serialize=False)),
+                ("at", models.DateTimeField()),
+                ("size", models.BigIntegerField()),
+                ("records", models.BigIntegerField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Pulse",
+            fields=[
+                ("name", models.TextField(primary_key=True, serialize=False)),
+                ("at", models.DateTimeField()),
+                ("problem", models.TextField(default="")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Retention",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("days", models.IntegerField(null=True)),
+                ("through", models.BigIntegerField(default=0)),
+                ("pruned", models.BigIntegerField(default=0)),
+                ("pruned_at", models.DateTimeField(null=True)),
             ],
         ),
         migrations.CreateModel(
@@ -259,93 +241,142 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Record",
+            name="Cause",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
-                ("event_id", ledger.models.fields.KeyField()),
-                ("reference", ledger.models.fields.KeyField(null=True)),
-                ("original_hash", models.BigIntegerField()),
+                ("code", models.TextField()),
+                ("pattern", models.TextField()),
+                ("fingerprint", models.BigIntegerField(unique=True)),
+                ("note", models.TextField(default="")),
                 ("created_at", models.DateTimeField()),
-                ("updated_at", models.DateTimeField()),
-                ("version", models.IntegerField(default=1)),
-                ("state", models.TextField(default="pending")),
-                ("prior_state", models.TextField(default="")),
-                ("revision", models.IntegerField(default=1)),
-                ("size", models.IntegerField()),
-                ("pruned", models.BooleanField(default=False)),
-                ("due_at", models.DateTimeField(null=True)),
-                ("attempts", models.IntegerField(default=0)),
-                ("charged", models.IntegerField(default=0)),
-                ("batch_limit", models.IntegerField(null=True)),
-                ("refused_at", models.DateTimeField(null=True)),
-                ("doubt_since", models.DateTimeField(null=True)),
-                ("risk_accepted", models.BooleanField(default=False)),
-                ("arrived", models.BooleanField(default=False)),
-                ("duplicated", models.BooleanField(default=False)),
-                ("group_key", ledger.models.fields.KeyField(default="")),
-                ("turn", models.TextField(default="")),
-                ("position", models.BigIntegerField(null=True)),
-                ("is_open", models.BooleanField(default=False)),
-                ("first_failed_at", models.DateTimeField(null=True)),
+                (
+                    "destination",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="causes", to="ledger.destination"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Batch",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("operation", models.TextField()),
+                ("started_at", models.DateTimeField()),
+                ("lease_until", models.DateTimeField(null=True)),
+                ("settled_at", models.DateTimeField(null=True)),
+                ("replied", models.BooleanField(default=False)),
+                ("duration_ms", models.IntegerField(null=True)),
+                ("request_id", ledger.models.fields.KeyField(null=True)),
+                ("http_status", models.IntegerField(null=True)),
                 ("error_code", models.TextField(default="")),
                 ("error_message", models.TextField(default="")),
-                ("error_field", models.TextField(default="")),
-                ("consumer", models.TextField(default="")),
-                ("receipt_due_at", models.DateTimeField(null=True)),
-                (
-                    "batch",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="+",
-                        to="ledger.batch",
-                    ),
-                ),
-                (
-                    "cause",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="records",
-                        to="ledger.cause",
-                    ),
-                ),
+                ("submitted", models.IntegerField()),
+                ("succeeded", models.IntegerField(default=0)),
+                ("failed", models.IntegerField(default=0)),
+                ("unknown", models.IntegerField(default=0)),
+                ("unresolved", models.IntegerField(default=0)),
+                ("pruned", models.BooleanField(default=False)),
                 (
                     "destination",
                     models.ForeignKey(
                         db_constraint=False,
                         db_index=False,
                         on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="records",
+                        related_name="batches",
                         to="ledger.destination",
                     ),
                 ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("kind", models.TextField()),
+                ("subject", models.BigIntegerField(default=0)),
+                ("code", models.TextField(default="")),
+                ("count", models.BigIntegerField()),
+                ("seen_at", models.DateTimeField()),
+                ("gone_at", models.DateTimeField(null=True)),
+                ("started_at", models.DateTimeField(null=True)),
+                ("cleared_at", models.DateTimeField(null=True)),
+                ("news_at", models.DateTimeField(null=True)),
                 (
-                    "imported",
+                    "destination",
                     models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
-                        related_name="records",
-                        to="ledger.import",
-                    ),
-                ),
-                (
-                    "owner",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
                         null=True,
-                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        on_delete=django.db.models.deletion.CASCADE,
                         related_name="+",
-                        to=settings.AUTH_USER_MODEL,
+                        to="ledger.destination",
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Holdover",
+            fields=[
+                (
+                    "record",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        related_name="+",
+                        serialize=False,
+                        to="ledger.record",
+                    ),
+                ),
+                ("since", models.DateTimeField(db_index=True)),
+            ],
+        ),
+        migrations.AddField(
+            model_name="record",
+            name="batch",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to="ledger.batch",
+            ),
+        ),
+        migrations.AddField(
+            model_name="record",
+            name="cause",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="records",
+                to="ledger.cause",
+            ),
+        ),
+        migrations.AddField(
+            model_name="record",
+            name="destination",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="records",
+                to="ledger.destination",
+            ),
+        ),
+        migrations.AddField(
+            model_name="record",
+            name="owner",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="+",
+                to=settings.AUTH_USER_MODEL,
+            ),
         ),
         migrations.CreateModel(
             name="History",
@@ -521,6 +552,39 @@ class Migration(migrations.Migration):
                 ),
             ],
         ),
+        migrations.AddField(
+            model_name="record",
+            name="imported",
+            field=models.ForeignKey(
+                db_constraint=False,
+                db_index=False,
+                on_delete=django.db.models.deletion.DO_NOTHING,
+                related_name="records",
+                to="ledger.import",
+            ),
+        ),
+        migrations.CreateModel(
+            name="PrunedCorrection",
+            fields=[
+                (
+                    "pk",
+                    models.CompositePrimaryKey(
+                        "record_id", "hash", blank=True, editable=False, primary_key=True, serialize=False
+                    ),
+                ),
+                ("hash", models.BigIntegerField()),
+                (
+                    "record",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="ledger.record",
+                    ),
+                ),
+            ],
+        ),
         migrations.CreateModel(
             name="Rejection",
             fields=[
@@ -535,6 +599,7 @@ class Migration(migrations.Migration):
                 ("resolution", models.TextField(default="")),
                 ("resolved_by", models.TextField(default="")),
                 ("resolved_at", models.DateTimeField(null=True)),
+                ("pruned", models.BooleanField(default=False)),
                 (
                     "destination",
                     models.ForeignKey(
@@ -850,20 +915,54 @@ class Migration(migrations.Migration):
             index=models.Index(condition=models.Q(("cleared_at", None)), fields=["kind"], name="alert_open"),
         ),
         migrations.AddIndex(
-            model_name="import",
-            index=models.Index(condition=models.Q(("day__isnull", True)), fields=["id"], name="import_file"),
-        ),
-        migrations.AddConstraint(
-            model_name="import",
-            constraint=models.UniqueConstraint(fields=("destination", "origin", "name", "day"), name="import_stream"),
+            model_name="history",
+            index=models.Index(fields=["record", "id"], name="history_record"),
         ),
         migrations.AddIndex(
-            model_name="action",
-            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="action_due"),
+            model_name="history",
+            index=models.Index(
+                condition=models.Q(("verb", "corrected")), fields=["user", "id"], name="history_corrections"
+            ),
         ),
         migrations.AddIndex(
-            model_name="action",
-            index=models.Index(fields=["status", "id"], name="action_status"),
+            model_name="attempt",
+            index=models.Index(fields=["batch"], name="attempt_batch"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["at", "id"], name="activity_time"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["actor", "at", "id"], name="activity_actor"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["verb", "at", "id"], name="activity_verb"),
+        ),
+        migrations.AddIndex(
+            model_name="activity",
+            index=models.Index(fields=["destination", "at", "id"], name="activity_destination"),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(
+                condition=models.Q(("fate", "watched")), fields=["action", "record"], name="item_watched"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(condition=models.Q(("fate", "failed")), fields=["action", "record"], name="item_failed"),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(condition=models.Q(("skip__gt", "")), fields=["action", "record"], name="item_skipped"),
+        ),
+        migrations.AddIndex(
+            model_name="actionitem",
+            index=models.Index(
+                condition=models.Q(("payload__isnull", False)), fields=["action", "record"], name="item_carrying"
+            ),
         ),
         migrations.AddIndex(
             model_name="record",
@@ -972,48 +1071,20 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.AddIndex(
-            model_name="history",
-            index=models.Index(fields=["record", "id"], name="history_record"),
+            model_name="import",
+            index=models.Index(condition=models.Q(("day__isnull", True)), fields=["id"], name="import_file"),
+        ),
+        migrations.AddConstraint(
+            model_name="import",
+            constraint=models.UniqueConstraint(fields=("destination", "origin", "name", "day"), name="import_stream"),
         ),
         migrations.AddIndex(
-            model_name="history",
-            index=models.Index(
-                condition=models.Q(("verb", "corrected")), fields=["user", "id"], name="history_corrections"
-            ),
+            model_name="action",
+            index=models.Index(condition=models.Q(("due_at__isnull", False)), fields=["due_at"], name="action_due"),
         ),
         migrations.AddIndex(
-            model_name="attempt",
-            index=models.Index(fields=["batch"], name="attempt_batch"),
-        ),
-        migrations.AddIndex(
-            model_name="activity",
-            index=models.Index(fields=["at", "id"], name="activity_time"),
-        ),
-        migrations.AddIndex(
-            model_name="activity",
-            index=models.Index(fields=["actor", "at", "id"], name="activity_actor"),
-        ),
-        migrations.AddIndex(
-            model_name="activity",
-            index=models.Index(fields=["verb", "at", "id"], name="activity_verb"),
-        ),
-        migrations.AddIndex(
-            model_name="activity",
-            index=models.Index(fields=["destination", "at", "id"], name="activity_destination"),
-        ),
-        migrations.AddIndex(
-            model_name="actionitem",
-            index=models.Index(
-                condition=models.Q(("fate", "watched")), fields=["action", "record"], name="item_watched"
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="actionitem",
-            index=models.Index(condition=models.Q(("fate", "failed")), fields=["action", "record"], name="item_failed"),
-        ),
-        migrations.AddIndex(
-            model_name="actionitem",
-            index=models.Index(condition=models.Q(("skip__gt", "")), fields=["action", "record"], name="item_skipped"),
+            model_name="action",
+            index=models.Index(fields=["status", "id"], name="action_status"),
         ),
         migrations.AddIndex(
             model_name="rejection",
@@ -1028,6 +1099,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="rejection",
             index=models.Index(condition=models.Q(("resolution", "")), fields=["id"], name="rejection_open"),
+        ),
+        migrations.AddIndex(
+            model_name="rejection",
+            index=models.Index(
+                condition=models.Q(("pruned", False), ("resolved_at__isnull", False)),
+                fields=["resolved_at"],
+                name="rejection_closed",
+            ),
         ),
         migrations.AddIndex(
             model_name="sourcemessage",

@@ -26,5 +26,9 @@ from ledger.models.source import SourceMessage as SourceMessage
 from ledger.models.source import SourcePolicy as SourcePolicy
 from ledger.models.tally import Tally as Tally
 from ledger.models.token import Token as Token
+from ledger.models.upkeep import Holdover as Holdover
+from ledger.models.upkeep import Measurement as Measurement
+from ledger.models.upkeep import PrunedCorrection as PrunedCorrection
+from ledger.models.upkeep import Retention as Retention
 from ledger.models.uploads import Chunk as Chunk
 from ledger.models.uploads import Upload as Upload

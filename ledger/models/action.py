@@ -95,4 +95,5 @@ class ActionItem(models.Model):
             models.Index(name="item_watched", fields=["action", "record"], condition=Q(fate="watched")),
             models.Index(name="item_failed", fields=["action", "record"], condition=Q(fate="failed")),
             models.Index(name="item_skipped", fields=["action", "record"], condition=Q(skip__gt="")),
+            models.Index(name="item_carrying", fields=["action", "record"], condition=Q(payload__isnull=False)),
         ]

@@ -51,10 +51,14 @@ class Rejection(models.Model):
     resolution = models.TextField(default="")  # Empty while it needs a person.
     resolved_by = models.TextField(default="")
     resolved_at = models.DateTimeField(null=True)
+    pruned = models.BooleanField(default=False)  # Its payload is no longer kept.
 
     class Meta:
         indexes = [
             models.Index(name="rejection_import", fields=["imported", "id"]),
             models.Index(name="rejection_record", fields=["record"], condition=Q(record__isnull=False)),
             models.Index(name="rejection_open", fields=["id"], condition=Q(resolution="")),
+            models.Index(
+                name="rejection_closed", fields=["resolved_at"], condition=Q(resolved_at__isnull=False, pruned=False)
+            ),
         ]

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally, sets
 from ledger.models.tally import hour_of
@@ -53,10 +54,14 @@ def settle(destination: Destination, calls: Sequence[Call], now: datetime) -> No
 def abandon_overdue(now: datetime) -> None:
     overdue = Batch.objects.filter(lease_until__lt=now).select_related("destination").order_by("lease_until")
     for batch in overdue[:ABANDON_STEP]:
-        with transaction.atomic():
-            sets.guard_transaction()  # Frozen here, a worker would stop every other at this batch.
-            rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
-            settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
+        abandon(batch, now)
+
+
+@transaction.atomic
+def abandon(batch: Batch, now: datetime) -> None:
+    sets.guard_transaction()  # Frozen here, a worker would stop every other at this batch.
+    rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
+    settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
 
 
 def results_of(call: Call) -> Sequence[Result]:
@@ -152,9 +157,10 @@ def _next_try(destination: Destination, row: RecordRow, call: Call, verdict: Ver
 
 def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
     """The attempts keep their unknown outcome, and the reply resolves them where it can."""
-    Batch.objects.filter(pk=call.batch_id).update(**dict(zip(REPLY_COLUMNS, _about(call), strict=True)))
     change = Change(now)
-    change.lock([row.id for row in call.rows])
+    if any(row.pruned for row in change.lock([row.id for row in call.rows])):
+        _unquote(call)
+    Batch.objects.filter(pk=call.batch_id).update(**dict(zip(REPLY_COLUMNS, _about(call), strict=True)))
     for claimed, result in zip(call.rows, results_of(call), strict=True):
         row = change.rows[claimed.id]
         tries = Attempt.objects.filter(record_id=row.id, revision=claimed.revision)
@@ -182,6 +188,14 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
                 _lift_doubt(change, row, result)
         change.log(row, "late reply", f"Attempt {claimed.attempts}: {result.message} ({result.code})")
     change.save()
+
+
+def _unquote(call: Call) -> None:
+    """A reply must not bring back the values of a record that has been erased while it was on its way."""
+    if reply := call.reply:
+        words = "The message was not kept."
+        results = [replace(result, message=words) for result in reply.results]
+        call.reply = replace(reply, results=results, failure=reply.failure and replace(reply.failure, message=words))
 
 
 def _lift_doubt(change: Change, row: RecordRow, result: Result) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ledger.models import Attempt, Batch, Record
-from ledger.transitions import doubts
+from ledger.transitions import doubts, restoring
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,19 @@ def explain(records: Sequence[Record]) -> list[Doubt]:
     unresolved = doubts.unresolved([record.pk for record in records]).select_related("batch").order_by("-number")
     first = {attempt.record_id: attempt for attempt in unresolved}
     return [
-        Doubt(record, attempt, _why(attempt.batch) if attempt else record.error_message, _outlook(record))
+        Doubt(
+            record,
+            attempt,
+            _why(attempt.batch) if attempt and not _restored(record) else record.error_message,
+            _outlook(record),
+        )
         for record in records
         for attempt in [first.get(record.pk)]
     ]
+
+
+def _restored(record: Record) -> bool:
+    return record.error_code == restoring.CODE
 
 
 def _why(batch: Batch) -> str:
@@ -46,6 +55,8 @@ def _outlook(record: Record) -> str:
         return "It is being sent again by itself: an admin has declared that the consumer ignores duplicates."
     if record.due_at:
         return "It is being sent again by itself, under an ID by which the destination drops a duplicate."
+    if _restored(record):
+        return "It may also have been corrected or discarded since, so nothing sends it by itself."
     if policy.on_unknown == "resend" or (contract.resend_window and record.charged >= policy.max_attempts):
         waits = "It is no longer being sent again by itself."
     elif contract.resend_window:

@@ -1,10 +1,13 @@
 """What must hold of every record and batch. Each rule is a condition that is true of those that break it."""
 
 _ATTEMPTS = "FROM ledger_attempt a WHERE a.record_id = r.id"
-_UNRESOLVED = f"EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.resolution = '')"
 _LAST_OUTCOME = f"(SELECT a.outcome {_ATTEMPTS} AND a.number = r.attempts)"
 _REVISIONS = "FROM ledger_revision v WHERE v.record_id = r.id"
 _HISTORY = "FROM ledger_history h WHERE h.record_id = r.id"
+# A restored backup casts doubt that no attempt accounts for.
+_UNRESOLVED = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.resolution = '')
+    OR (r.doubt_since IS NOT NULL AND r.state <> 'discarded'
+        AND EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'put in doubt')))"""
 # Only a reply moves a record out of `sending`, so history written at this count of attempts came after the last.
 _TOLD = f"(SELECT h.state {_HISTORY} AND h.attempts = r.attempts AND h.state <> '' ORDER BY h.id DESC LIMIT 1)"
 _FOLLOWS = f"""COALESCE({_TOLD}, CASE {_LAST_OUTCOME}
@@ -19,7 +22,8 @@ _RECEIPT = f"(SELECT v.receipt {_REVISIONS} AND v.number = r.revision)"
 _EVIDENCE = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.revision = r.revision
     AND (a.outcome = 'succeeded' OR a.resolution IN ('late_success', 'receipt', 'found', 'arrived')))
     OR {_RECEIPT} <> ''
-    OR EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'confirmed as arrived'))"""
+    OR EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision
+        AND h.verb IN ('confirmed as arrived', 'found at the destination')))"""
 _FINISHED = "r.state IN ('succeeded', 'discarded')"
 _OPEN = """(r.state IN ('retrying', 'exhausted', 'invalid', 'correcting', 'unknown')
     OR (r.state = 'succeeded' AND r.consumer IN ('failed', 'silent')))"""

@@ -18,6 +18,7 @@ PAGES = [
     "record",
     "rejections",
     "search",
+    "storage",
     "tokens",
     "unknown",
     "uploads",

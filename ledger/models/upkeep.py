@@ -1,0 +1,39 @@
+"""What keeps the store in bounds over years."""
+
+from django.db import models
+
+from ledger.models.fields import LOOSE
+from ledger.models.record import Record
+
+
+class Retention(models.Model):
+    """One row, from the first time that an admin sets it. Each step of pruning locks it."""
+
+    days = models.IntegerField(null=True)  # Null while it is off.
+    through = models.BigIntegerField(default=0)  # Each record up to this ID is pruned or a holdover.
+    pruned = models.BigIntegerField(default=0)
+    pruned_at = models.DateTimeField(null=True)
+
+
+class Holdover(models.Model):
+    """A record that retention passed and could not prune, so that it comes back to these and rescans nothing."""
+
+    record = models.OneToOneField(Record, primary_key=True, related_name="+", **LOOSE)
+    since = models.DateTimeField(db_index=True)  # The earliest that it can have finished.
+
+
+class PrunedCorrection(models.Model):
+    """The hash of a later revision that is no longer kept, so that a re-import of it is still a duplicate."""
+
+    pk = models.CompositePrimaryKey("record_id", "hash")
+    record = models.ForeignKey(Record, related_name="+", **LOOSE)
+    hash = models.BigIntegerField()
+
+
+class Measurement(models.Model):
+    """The store as it was first seen on one day."""
+
+    day = models.DateField(primary_key=True)
+    at = models.DateTimeField()
+    size = models.BigIntegerField()  # Bytes.
+    records = models.BigIntegerField()

@@ -1,0 +1,31 @@
+"""A finished record gives up its payloads and attempts, and keeps what recognises a re-import."""
+
+from collections.abc import Sequence
+
+from ledger.models import Attempt, Batch, Consumer, PrunedCorrection, Revision, State, sets
+from ledger.transitions.causes import digest
+from ledger.transitions.rows import RecordRow
+
+
+def needs_nothing(row: RecordRow) -> bool:
+    return row.state in State.FINISHED and not (row.is_open or row.doubt_since or row.consumer == Consumer.AWAITED)
+
+
+def prune(rows: Sequence[RecordRow]) -> None:
+    """The rows belong to a `Change`, which the caller saves."""
+    if not rows:
+        return
+    later = Revision.objects.filter(record__among=[row.id for row in rows if row.revision > 1], number__gt=1)
+    hashes = {(pk, digest(a + text)) for pk, a, text in later.values_list("record", "attributes", "payload").iterator()}
+    sets.insert(PrunedCorrection, len(hashes), sets.transpose(("record_id", "hash"), hashes))
+
+    ids = [row.id for row in rows]
+    attempts = Attempt.objects.filter(record__among=ids)
+    batches = Batch.objects.filter(id__among=list(attempts.values_list("batch_id", flat=True).distinct()), pruned=False)
+    if sets.on_postgres():  # In order, as settling does, so that the two cannot deadlock.
+        list(batches.select_for_update().order_by("id").values_list("id"))
+    batches.update(pruned=True)
+    attempts.delete()
+    Revision.objects.filter(record__among=ids).delete()
+    for row in rows:
+        row.pruned = True

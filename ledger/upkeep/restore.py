@@ -1,0 +1,82 @@
+"""Makes a ledger that was restored from an older backup safe to run."""
+
+import time
+from dataclasses import dataclass
+
+from django.db import transaction
+from django.utils import timezone
+
+from ledger.errors import Problem
+from ledger.intake import uploads
+from ledger.models import Action, Activity, Batch, Import, Pulse, Record, Source, State, Upload
+from ledger.roles import Actor
+from ledger.text import plural
+from ledger.transitions import restoring, settling
+from ledger.triage import destinations, sources
+from ledger.triage.actions import running
+
+STEP = 4000
+LISTEN = 7  # Seconds, which is longer than from one sign of life to the next.
+REASON = "The ledger was restored from a backup."
+
+
+@dataclass(frozen=True)
+class Restored:
+    doubted: int
+    actions: int
+    sources: list[Source]
+    imports: list[Import]  # Cut short, and from files that the store does not hold.
+
+
+def restored(actor: Actor) -> Restored:
+    """Running it again is harmless, and also takes in doubt whatever has been submitted meanwhile."""
+    actor.require("admin")
+    _require_stopped()
+    actions = _end_actions()
+    # A source's queue may still hold messages that were relayed after the backup.
+    for source in (polled := list(Source.objects.filter(paused_at=None))):
+        sources.pause(source, actor)
+    imports = _end_imports(actor)
+    for batch in list(Batch.objects.filter(lease_until__isnull=False).select_related("destination")):
+        settling.abandon(batch, timezone.now())
+
+    unsent = Record.objects.exclude(state=State.SUCCEEDED).order_by("id").values_list("id", flat=True)
+    doubted = after = 0
+    while ids := list(unsent.filter(id__gt=after)[:STEP]):
+        doubted, after = doubted + restoring.doubt(ids, actor), ids[-1]
+    Activity.log(actor, "restored a backup", f"Restored a backup, and put {plural(doubted, 'record')} in doubt")
+    return Restored(doubted, actions, polled, imports)
+
+
+def _require_stopped() -> None:
+    """A fresh backup has fresh signs of life too, so only one that moves shows a running process."""
+    signs = Pulse.objects.filter(name__in=(Pulse.BEAT, Pulse.WORKER), at__gt=timezone.now() - Pulse.LATE)
+    if before := set(signs.values_list("name", "at")):
+        time.sleep(LISTEN)
+        if set(signs.values_list("name", "at")) != before:
+            raise Problem("Workers or beat are running on this store. Stop them all, then run this again.")
+
+
+@transaction.atomic
+def _end_actions() -> int:
+    Action.objects.filter(status__in=(Action.Status.FREEZING, Action.Status.PREVIEW)).update(
+        status=Action.Status.EXPIRED
+    )
+    unfinished = list(Action.objects.filter(status__in=(Action.Status.RUNNING, Action.Status.HALTED)))
+    for action in unfinished:
+        running.end(action, Action.Status.CANCELLED, f"Cancelled. {REASON}")
+        action.save()
+    return len(unfinished)
+
+
+def _end_imports(actor: Actor) -> list[Import]:
+    """The rest of a file that was loading has probably gone out, so it must come in before the doubt is cast."""
+    for pk in Upload.objects.filter(imported=None).values_list("id", flat=True):
+        uploads.abandon(pk)
+    Upload.objects.update(holder="")
+    for pk in uploads.due():
+        uploads.load(pk, lambda: True)
+    cut_short = list(Import.objects.filter(status=Import.Status.LOADING).select_related("destination"))
+    for imported in cut_short:
+        destinations.pause(imported.destination, actor, f"{REASON} The rest of {imported.name} may have gone out.")
+    return cut_short

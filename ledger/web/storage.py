@@ -1,0 +1,72 @@
+"""The store's size, retention and erasing."""
+
+from django import forms
+from django.db import connection
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import path
+from django.utils import timezone
+
+from ledger.models import Destination
+from ledger.upkeep import erasure, retention, storage
+from ledger.web.access import Request, allow
+from ledger.web.forms import explaining, posted
+from ledger.web.responses import done
+
+
+class RetentionForm(forms.Form):
+    days = forms.IntegerField(
+        label="Days to keep them",
+        required=False,
+        min_value=1,
+        max_value=retention.LONGEST,
+        help_text="Leave it empty to keep everything.",
+    )
+
+
+class EraseForm(forms.Form):
+    by = forms.ChoiceField(label="Find by", choices={erasure.REFERENCE: "Reference", erasure.EVENT_ID: "Event ID"})
+    key = forms.CharField(label="Reference or event ID", widget=forms.TextInput({"autocomplete": "off"}))
+    destination = forms.ModelChoiceField(
+        Destination.objects.all(), to_field_name="name", required=False, empty_label="Every destination"
+    )
+    reason = forms.CharField(max_length=2000, help_text="Kept in Activity. Give a ticket's number rather than a name.")
+
+
+@allow("admin")
+def page(request: Request) -> HttpResponse:
+    setting = retention.current()
+    context = {"usage": storage.usage(timezone.now()), "retention": setting, "store": connection.display_name}
+    return render(request, "storage/page.html", context | {"rule": retention.in_words(setting.days)})
+
+
+@allow("admin")
+def set_retention(request: Request) -> HttpResponse:
+    form = RetentionForm(posted(request), initial={"days": retention.current().days})
+    if form.is_valid():
+        retention.set_days(form.cleaned_data["days"], request.actor)
+        return done(request, retention.in_words(form.cleaned_data["days"]))
+    return render(request, "storage/retention.html", {"form": form})
+
+
+@allow("admin")
+def erase(request: Request) -> HttpResponse:
+    """Always posted, so that what is to be erased stays out of addresses and their logs."""
+    form = EraseForm(posted(request))
+    if form.is_valid():
+        with explaining(form):
+            asked = form.cleaned_data
+            found = erasure.find(asked["by"], asked["key"], asked["destination"], request.actor)
+            # It goes ahead only on what the person was shown.
+            if request.POST.get("shown") != found.in_words():
+                return render(request, "storage/confirm.html", {"form": form, "found": found})
+            result = erasure.erase(found, request.actor, asked["reason"])
+            return render(request, "storage/erased.html", {"result": result})
+    return render(request, "storage/erase.html", {"form": form})
+
+
+urlpatterns = [
+    path("storage/", page, name="storage"),
+    path("storage/retention/", set_retention, name="set_retention"),
+    path("storage/erase/", erase, name="erase"),
+]
