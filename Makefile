@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 
-.PHONY: help demo run test faults lint lock clean
+.PHONY: help demo run test faults lint lock release-ledger clean
 
 help:
 	@echo "make demo   Serve BatchOps with sample records and a stand-in provider"
@@ -16,6 +16,7 @@ help:
 	@echo "make faults Deliver 500,000 records through kills and outages, and check every one"
 	@echo "make lint   Check style, types, import layers and migrations"
 	@echo "make lock   Derive the requirements files from pyproject.toml (needs uv)"
+	@echo "make release-ledger  Write this release's ledger, which later migrations must open whole"
 	@echo "make clean  Remove .venv and the caches, but no data"
 
 demo: .venv/installed
@@ -42,6 +43,9 @@ lint: .venv/installed-dev
 lock:
 	$(LOCK) pyproject.toml --output-file requirements.txt
 	$(LOCK) --group dev --constraint requirements.txt --output-file requirements-dev.txt
+
+release-ledger: .venv/installed-dev
+	$(BIN)/python -m tests.upkeep.releases.write
 
 clean:
 	rm -rf .venv .*_cache .hypothesis dist
