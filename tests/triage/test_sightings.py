@@ -1,3 +1,6 @@
+import io
+
+import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
@@ -41,6 +44,15 @@ def match(bench, tmp_path):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_list_reads_the_same_however_it_was_saved(match, form):
     assert match(SAVED[form]) == ({"007", "é1"}, ["nobody"])
+
+
+@pytest.mark.parametrize("heading", [["Event ID"], []])
+def test_a_workbook_needs_no_heading(match, heading):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    for cell in (*heading, "007", 12, "nobody"):
+        book.active.append([cell])
+    book.save(saved)
+    assert match(saved.getvalue()) == ({"007", "12"}, ["nobody"])
 
 
 def test_an_id_may_hold_a_comma(match):
