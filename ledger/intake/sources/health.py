@@ -78,5 +78,6 @@ def _health(sources: QuerySet[Source]) -> list[Health]:
         undeleted=Count("id", filter=Q(failures__gt=0)),
         stuck=Count("id", filter=Q(failures__gte=Source.FAILING_AFTER)),
     )
-    by_source = {row.pop("source_id"): row for row in map(dict, counts)}
-    return [Health(source, **by_source.get(source.pk, {})) for source in listed]
+    rows = counts.values_list("source_id", "waiting", "in_flight", "rejected", "undeleted", "stuck")
+    by_source = {row[0]: row[1:] for row in rows}
+    return [Health(source, *by_source.get(source.pk, ())) for source in listed]
