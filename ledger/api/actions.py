@@ -152,7 +152,10 @@ def cancel_action(request: Request, id: int) -> Action:
 
 @endpoint("POST /actions/{id}/resume", at_least("support"))
 def resume_action(request: Request, id: int, body: Pace) -> Action:
-    """Let a halted action go on, with a new trial unless `careful` is false."""
+    """Let a halted action go on.
+
+    It starts with a new trial, unless `careful` is false.
+    """
     action = actions.go_on(_action(id), request.auth, careful=body.careful is not False, rate=body.rate)
     return described(action, request.auth)
 

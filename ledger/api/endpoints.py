@@ -16,7 +16,7 @@ from ninja.security import HttpBearer
 
 from ledger.api import bodies
 from ledger.errors import Problem
-from ledger.intake.files.limits import TooLarge
+from ledger.intake.files.limits import REQUEST_BYTES, TooLarge, in_mib
 from ledger.roles import ROLES, Actor, Forbidden
 from ledger.text import storable
 from ledger.triage import tokens
@@ -70,7 +70,7 @@ class Api(NinjaAPI):
 api = Api(
     title="BatchOps API",
     version="1",
-    description=f"Get a token from `batchops token add NAME --role ROLE`. {bodies.TOO_LARGE}",
+    description=f"Get a token from `batchops token add NAME --role ROLE`. Largest body: {in_mib(REQUEST_BYTES)}.",
     urls_namespace="api",
     docs=Docs(),
 )

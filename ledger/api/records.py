@@ -94,7 +94,7 @@ def submit_records(request: Request, name: str, id_field: str = "") -> Intake:
 
 @endpoint("GET /destinations/{name}/records/{text:event_id}", ("producer", *at_least("viewer")))
 def get_record(request: Request, name: str, event_id: str) -> Exported:
-    """One record, as `batchops export` gives it.
+    """One record, as an export gives it.
 
     The payload is its exact text, as a string. It is null for a viewer, and for a producer that did not submit it.
     """

@@ -29,7 +29,7 @@ class Cause(Struct):
 
 @endpoint("GET /status", at_least("viewer"))
 def get_status(request: Request) -> dict[str, Any]:
-    """Counts by destination and state, holds and the top causes, as `batchops status --json` gives them."""
+    """Counts by destination and state, holds and the top causes."""
     return status()
 
 
