@@ -12,7 +12,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run
 
 from ledger.delivery.health import WITHDRAWN
-from ledger.models import Batch, History, State, Tally
+from ledger.models import Batch, History, State, Tally, sets
 from ledger.providers.base import Reply, Verdict
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
@@ -230,7 +230,7 @@ class Ledger(RuleBasedStateMachine):
 @pytest.mark.parametrize("fifo", [False, True], ids=["standard", "fifo"])
 def test_the_promises_hold_whatever_happens(db, fifo):
     options = settings(
-        max_examples=RUNS or 25,
+        max_examples=RUNS or (6 if sets.on_postgres() else 25),  # PostgreSQL plans `verify` afresh at each step.
         stateful_step_count=30,
         derandomize=not RUNS,
         database=None,
