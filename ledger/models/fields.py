@@ -15,8 +15,8 @@ else:
 class KeyField(TextField):
     """Text in byte order on both databases, so that one index serves equality and prefix ranges."""
 
-    def db_type(self, connection: Any) -> str:
-        return 'text COLLATE "C"' if connection.vendor == "postgresql" else "text"
+    def db_parameters(self, connection: Any) -> Any:
+        return {**super().db_parameters(connection), "collation": "C" if connection.vendor == "postgresql" else None}
 
 
 @models.IntegerField.register_lookup
