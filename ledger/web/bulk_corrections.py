@@ -1,7 +1,6 @@
 """Correcting many records at once: by one rule, or through a spreadsheet. Each ends in an action's preview."""
 
 import tempfile
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -71,7 +70,7 @@ def fix_many(request: Request) -> HttpResponse:
     if request.htmx and request.method == "GET":  # From a selection's button.
         return HttpResponseClientRedirect(request.get_full_path())
     chosen = _chosen(request)
-    sample = list(islice(subjects.each(chosen.records), TRIED))
+    sample = subjects.first(chosen.records, TRIED)
     if request.method != "POST":
         names, likely = rules.field_names(sample)
         context = {"chosen": chosen, "names": names, "form": RuleForm(initial={"field": likely})}

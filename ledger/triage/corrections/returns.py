@@ -135,9 +135,8 @@ class Return:
                 pk = line.record if isinstance(line.record, int) else ids.get(line.record, 0)
                 waiting.setdefault(pk, []).append(line)
         for step in by_size(records.filter(id__among=list(waiting))):
-            found = subjects.load(step)
-            for pk, subject in found.items():
-                for line in waiting.pop(pk):
+            for subject in subjects.one_by_one(step):
+                for line in waiting.pop(subject.row.id):
                     if base := _exported(subject, line.revision):
                         yield line, subject, base
                     else:

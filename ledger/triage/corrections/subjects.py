@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 from django.db.models import QuerySet
 
@@ -18,7 +19,7 @@ from ledger.triage.actions import Item
 from ledger.triage.corrections import faults
 from ledger.triage.corrections.splicing import Node, Path, name_of, outline
 
-UNCHANGED = "Nothing was changed."
+SAMPLE_BYTES = 2**20
 PRUNED = "Its payload is no longer kept."
 
 
@@ -88,4 +89,17 @@ def load(ids: Iterable[int]) -> dict[int, Subject]:
 
 def each(records: QuerySet[Record]) -> Iterator[Subject]:
     for step in by_size(records):
-        yield from load(step).values()
+        yield from one_by_one(step)
+
+
+def one_by_one(ids: Iterable[int]) -> Iterator[Subject]:
+    """Lets go of each in turn, as a payload's outline can be many times its size."""
+    found = load(ids)
+    return (found.pop(pk) for pk in list(found))
+
+
+def first(records: QuerySet[Record], most: int) -> list[Subject]:
+    """Fewer, if their payloads are large."""
+    found = list(records.values_list("id", "size")[:most])
+    fit = sum(total <= SAMPLE_BYTES for total in accumulate(size for _, size in found))
+    return list(load(pk for pk, _ in found[: max(1, fit)]).values())
