@@ -64,7 +64,7 @@ def _end_actions() -> int:
     )
     unfinished = list(Action.objects.filter(status__in=(Action.Status.RUNNING, Action.Status.HALTED)))
     for action in unfinished:
-        running.end(action, Action.Status.CANCELLED, f"Cancelled. {REASON}")
+        running.stop(action, Action.Status.CANCELLED, f"Cancelled. {REASON}")
         action.save()
     return len(unfinished)
 

@@ -1,0 +1,7 @@
+"""A ledger from each release, as SQL. Once its release is out, a dump is never written again."""
+
+from pathlib import Path
+
+DUMPS = sorted(Path(__file__).parent.glob("*.sql"))
+PASSWORD = "only-for-tests"
+AWKWARD = '{"id":\t"succeeded",\r\n "total": 10.10, "n": 12345678901234567890123, "note": "Zoë\'s \\\\N \\n 🙂"}'

@@ -1,0 +1,124 @@
+"""Records in every state, and rows in every table."""
+
+import io
+from datetime import timedelta
+
+from django.apps import apps
+from django.contrib.auth.models import Group, Permission
+from django.test import Client
+
+from ledger import models
+from ledger.intake import uploads
+from ledger.intake.rows import Row
+from ledger.intake.take import stream, take
+from ledger.roles import ROLES, SYSTEM, Actor
+from ledger.transitions import rejections, restoring, verbs
+from ledger.transitions.evidence import mark_silent
+from ledger.triage import actions, tokens, users
+from ledger.triage.alerts import channels, watch
+from ledger.upkeep import erasure, retention, storage
+from ledger.upkeep.verify import check_recent, verify
+from tests.support.bench import Bench, payload
+from tests.upkeep.releases import AWKWARD, PASSWORD
+
+
+def fill():
+    _people()
+    orders = Bench(max_attempts=2, backoff=100, reference_field="order")
+    _pruned(orders)
+    _states(orders)
+    _receipts()
+    ordered = _ordered()
+    _intake(orders)
+    channels.save(None, "On call", "json://127.0.0.1:9", ["verification"], "http://localhost", SYSTEM)
+    watch.look(orders.now)
+    storage.measure(orders.now)
+    models.Tally.fold()
+    orders.add("pending")
+    ordered.act(verbs.REPLAY, "replayed")  # Last, so that its place in line is beyond every ID.
+    check_recent()
+
+    assert verify() == []
+    assert set(models.Record.objects.values_list("state", flat=True)) == set(models.State.ALL)
+    ours = apps.get_models(include_auto_created=True)
+    empty = [model._meta.db_table for model in ours if model._meta.app_label != "axes" and not model.objects.exists()]
+    assert not empty, f"Give these tables a row: {empty}"
+
+
+def _people():
+    for role in ("operator", "support", "viewer", "admin"):  # The first two get the IDs that the bench acts under.
+        users.add(role, role, SYSTEM, PASSWORD)
+    permission = Permission.objects.get(codename="view_record")
+    users.named("viewer").user_permissions.add(permission)
+    Group.objects.get(name=ROLES[0]).permissions.add(permission)
+    tokens.add("shop", "producer", SYSTEM)
+    for name, password in (("admin", PASSWORD), ("viewer", "wrong")):
+        Client(headers={"host": "localhost"}).post("/login/", {"username": name, "password": password})
+
+
+def _pruned(bench):
+    bench.wait(-40 * 86400)
+    bench.add("pruned", "invalid")
+    bench.send("permanent")
+    bench.act(verbs.CORRECT, "pruned")
+    bench.send("succeeded")
+    bench.wait(40 * 86400)
+    retention.set_days(30, SYSTEM)
+    retention.prune()
+
+
+def _states(bench):
+    bench.wait(-100)
+    bench.add("exhausted")
+    bench.send("retryable")
+    bench.wait(100)
+    bench.send("retryable")
+    attributes = {"total": {"DataType": "Number", "StringValue": "10.10"}}
+    rows = [Row(1, AWKWARD, attributes=attributes), Row(2, payload("erased", order="A-1"))]
+    take(stream(bench.destination, "api", "shop"), rows, now=bench.now)
+    bench.add("retrying", "correcting", "corrected", "discarded", "unknown", "settled")
+    bench.send("succeeded", "succeeded", "retryable", *["permanent"] * 3, "unknown", "unknown")
+    erasure.erase(erasure.find(erasure.REFERENCE, "A-1", None, SYSTEM), SYSTEM, "Ticket 7")
+    bench.act(verbs.TAKE, "correcting", Actor.of(users.named("support")))
+    bench.act(verbs.ARRIVED, "settled")
+    actions.perform(verbs.DISCARD, bench.destination.records.filter(event_id="discarded"), SYSTEM, "one", "A test.")
+    actions.preview(verbs.CORRECT, [actions.Item(bench["invalid"].pk, None, payload("invalid", n=1))], SYSTEM, "a fix")
+    bench.add("restored")
+    restoring.doubt([bench["restored"].pk], SYSTEM)
+    bench.act(verbs.CORRECT, "corrected")
+    bench.send("succeeded")
+    bench.add("sending")
+    bench.claim()
+
+
+def _receipts():
+    bench = Bench(name="receipts", receipts=True, deadline=60)
+    bench.wait(-120)
+    bench.add("completed", "failed", "silent")
+    bench.send("succeeded")
+    bench.receipt(bench.token("completed"))
+    bench.receipt(bench.token("failed"), "failed")
+    bench.wait(120)
+    mark_silent(bench.now)
+    bench.add("awaited")
+    bench.send("succeeded")
+
+
+def _ordered():
+    bench = Bench(fifo=True, name="ordered")
+    bench.add("replayed", "head", "behind")
+    bench.send("succeeded")
+    bench.send("permanent")
+    return bench
+
+
+def _intake(bench):
+    bench.take("dismissed row", payload("unknown", other=True))
+    rejections.dismiss(models.Rejection.objects.get(payload="dismissed row"), SYSTEM, "Junk.")
+    uploads.keep(bench.destination, "orders.xlsx", io.BytesIO(bytes(range(256))), 256, SYSTEM)
+    now, settings = bench.now, {"queue_url": "http://127.0.0.1:9/1/inbox", "region": "us-east-1"}
+    source = models.Source.objects.create(
+        name="inbox", destination=bench.destination, settings=settings, visibility=30, due_at=now, paused_at=now
+    )
+    times = {"received_at": now, "delete_at": now, "visible_at": now + timedelta(seconds=30)}
+    source.messages.create(message_id="m1", record=bench["retrying"], handle="h1", receives=1, **times)
