@@ -7,7 +7,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
 
-.PHONY: help demo run test faults lint lock release-ledger clean
+.PHONY: help bench demo run test faults lint lock release-ledger clean
 
 help:
 	@echo "make demo   Serve BatchOps with sample records and a stand-in provider"
@@ -15,6 +15,7 @@ help:
 	@echo "make test   Run the tests (TEST_DATABASE=postgresql for PostgreSQL)"
 	@echo "make faults Deliver 500,000 records through kills and outages, and check every one"
 	@echo "make lint   Check style, types, import layers and migrations"
+	@echo "make bench  Measure BatchOps beside its peers (needs PostgreSQL and Redis installed)"
 	@echo "make lock   Derive the requirements files from pyproject.toml (needs uv)"
 	@echo "make release-ledger  Write this release's ledger, which later migrations must open whole"
 	@echo "make clean  Remove .venv and the caches, but no data"
@@ -40,9 +41,14 @@ lint: .venv/installed-dev
 		trap 'rm -r "$$BATCHOPS_HOME"' EXIT; \
 		$(BIN)/mypy && $(BIN)/batchops makemigrations --check --dry-run
 
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
 lock:
 	$(LOCK) pyproject.toml --output-file requirements.txt
 	$(LOCK) --group dev --constraint requirements.txt --output-file requirements-dev.txt
+	$(LOCK) --group bench --constraint requirements.txt --constraint requirements-dev.txt \
+		--output-file benchmarks/requirements.txt
 
 release-ledger: .venv/installed-dev
 	$(BIN)/python -m tests.upkeep.releases.write
@@ -65,4 +71,9 @@ $(BIN)/pip:
 .venv/installed-dev: requirements-dev.txt .venv/installed
 	@echo "Installing the development tools into .venv ..."
 	@$(INSTALL) --requirement requirements-dev.txt
+	@touch $@
+
+.venv/installed-bench: benchmarks/requirements.txt .venv/installed
+	@echo "Installing the benchmarks' peers into .venv ..."
+	@$(INSTALL) --requirement benchmarks/requirements.txt
 	@touch $@
