@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from django.db import transaction
+from django.db import OperationalError, transaction
 from django.db.models import Q, QuerySet
 
 from ledger import payloads
@@ -54,7 +54,7 @@ def find(by: str, key: str, destination: Destination | None, actor: Actor) -> Fo
     if not (key := storable(key, None if by == EVENT_ID else 200)).strip():
         raise Problem(f"Give the {name} to erase.")
     scope = Q(destination=destination) if destination else Q()
-    records = list(Record.objects.filter(scope, **{by: key}).select_related("destination")[: MOST + 1])
+    records = list(Record.objects.filter(scope, **{by: key}).select_related("destination").order_by("id")[: MOST + 1])
     if len(records) > MOST:
         raise Problem(f"More than {MOST:,} records have this {name}, which is more than can be erased at once.")
     rejected = _rejections(Rejection.objects.filter(scope), by, key, records)
@@ -92,6 +92,8 @@ def erase(found: Found, actor: Actor, reason: str) -> str:
 
     with transaction.atomic():
         reason = mask(reason.strip())
+        if found.by == REFERENCE:  # Even one that is too short to be looked for elsewhere.
+            reason = _whole(found.key).sub(erasing.ERASED, reason)
         rejected = [row.pk for row in found.rejections]
         rejections.close(rejected, Rejection.DISMISSED, actor)
         Rejection.objects.filter(id__among=rejected).update(
@@ -125,14 +127,19 @@ def _bears(row: Rejection, by: str, key: str) -> bool:
             policy = row.destination.policy
             fields = [policy.reference_field] if by == REFERENCE else [policy.id_field or "id", "event_id"]
             return any(payloads.text_at(document, field) == key for field in fields)
-    return bool(re.search(rf"(?<![\w.-]){re.escape(key)}(?![\w.-])", row.payload))
+    return bool(_whole(key).search(row.payload))
+
+
+def _whole(key: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![\w.-]){re.escape(key)}(?![\w-]|\.\w)")
 
 
 def _clear_files() -> str:
     backups = "Backups and exports made earlier still hold the values."
     if sets.on_postgres():
         return f"PostgreSQL keeps old rows on disk until it reuses their space, and in its write-ahead log. {backups}"
-    if storage.size() <= COMPACTED_AT_ONCE and storage.compact():
-        return backups
+    with suppress(OperationalError):  # Such as a disk with no room for the second copy.
+        if storage.size() <= COMPACTED_AT_ONCE and storage.compact():
+            return backups
     storage.empty_log()
     return f"Unused space in the store's files may hold a copy until you run `batchops compact`. {backups}"

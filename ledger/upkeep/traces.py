@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
@@ -14,7 +15,7 @@ from ledger.models import Action, Destination, Record, Revision
 from ledger.transitions.causes import pattern_of
 from ledger.transitions.erasing import ERASED
 
-# Every column that holds free text, other than payloads. A test fails when a new one is in neither this nor its list.
+# Every column that holds free text, other than payloads. A test fails until a new one is accounted for.
 TEXTS: dict[Any, tuple[str, ...]] = {
     models.Action: ("description", "reason", "note"),
     models.ActionItem: ("skip", "note"),
@@ -30,24 +31,39 @@ TEXTS: dict[Any, tuple[str, ...]] = {
     models.Source: ("error", "delete_error", "extension_error"),
     models.Upload: ("name",),
 }
-SHORTEST_WORD, SHORTEST_NUMBER = 3, 5  # Anything shorter turns up everywhere by chance.
+SHORTEST_WORD, SHORTEST_NUMBER = 3, 4  # Anything shorter turns up everywhere by chance.
 LONGEST = 200  # Messages are cut short, so of a longer value only the start is looked for.
 NEIGHBOURS = 200
 STEP = 500
+# Scripts that put no spaces between words count each character as one.
+_UNSPACED = r"\u0e01-\u0eff\u3040-\u9fff"
+_LETTER = rf"[^\W_{_UNSPACED}]"
+WORD, INSIDE_A_WORD = re.compile(rf"{_LETTER}+|[{_UNSPACED}]"), re.compile(rf"(?<={_LETTER}){_LETTER}")
 
 
 class Mask:
+    """Replaces whole values, in any case. It goes by first words, so that many values cost no more than a few."""
+
     def __init__(self, values: Iterable[str]) -> None:
-        # A whole value first, so that it is masked in one piece.
-        forms = sorted({form for value in values for form in _forms(value)}, key=len, reverse=True)
-        either = "|".join(
-            rf"{re.escape(form[:LONGEST])}.*" if len(form) > LONGEST else rf"{re.escape(form)}(?![^\W_])"
-            for form in forms
-        )
-        self._pattern = re.compile(rf"(?<![^\W_])(?:{either})" if forms else "(?!)", re.IGNORECASE | re.DOTALL)
+        self._forms = {_lower(form[:LONGEST]) for value in values for form in _forms(value)}
+        self._lengths = defaultdict[str, set[int]](set)
+        for form in self._forms:
+            self._lengths[WORD.findall(form)[0]].add(len(form))
 
     def __call__(self, text: str) -> str:
-        return ERASED.join(self._pattern.sub(ERASED, part) for part in text.split(ERASED))
+        return ERASED.join(map(self._mask, text.split(ERASED)))
+
+    def _mask(self, text: str) -> str:
+        parts, done = [], 0
+        for word in WORD.finditer(text):
+            start = word.start()
+            for length in sorted(self._lengths.get(_lower(word[0][:LONGEST]), ()), reverse=True):
+                end = len(text) if length == LONGEST else start + length
+                whole = not INSIDE_A_WORD.match(text, end)
+                if start >= done and whole and _lower(text[start : start + length]) in self._forms:
+                    parts += [text[done:start], ERASED]
+                    done = end
+        return "".join(parts) + text[done:]
 
 
 def own_values(records: Sequence[Record], copies: Iterable[str]) -> set[str]:
@@ -108,9 +124,13 @@ def _values(texts: Iterable[str]) -> set[str]:
     return values
 
 
+def _lower(text: str) -> str:
+    return text.replace("İ", "i").lower()  # The one letter whose lower case is longer.
+
+
 def _forms(value: str) -> Iterator[str]:
-    """As it is, as JSON escapes it, and as a cause's pattern shows it."""
-    for form in (value.strip(), json.dumps(value)[1:-1].strip(), pattern_of("", value)):
-        letters = sum(map(str.isalpha, form))
-        if letters >= SHORTEST_WORD or sum(map(str.isalnum, form)) >= SHORTEST_NUMBER:
-            yield form
+    """As it is, as JSON escapes it, and as a cause's pattern shows it; each from its first word on."""
+    for form in (value, json.dumps(value)[1:-1], pattern_of("", value)):
+        words = "".join(WORD.findall(form))
+        if len(words) >= (SHORTEST_NUMBER if words.isdigit() else SHORTEST_WORD):
+            yield form[form.index(words[0]) :].rstrip()

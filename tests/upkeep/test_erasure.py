@@ -117,6 +117,26 @@ def test_every_text_column_is_either_searched_or_known_to_need_no_search():
     assert columns == {"Channel.error"}  # Alerts carry no payloads.
 
 
+@pytest.mark.parametrize(
+    ("value", "text", "masked"),
+    [
+        ("C-12", "c-12, C-123 and XC-12", "[erased], C-123 and XC-12"),
+        ("8812", "order_8812 of 88120", "order_[erased] of 88120"),
+        ("+49 30 1234", "Call +49 30 1234.", "Call +[erased]."),
+        ("Zoë Ray", 'Bad "Zo\\u00eb Ray"', 'Bad "[erased]"'),
+        ("Elm Road 12", "No such street: Elm Road …", "No such street: [erased]"),
+        ("word " * 100, "Too long: " + "word " * 60 + "wo…", "Too long: [erased]"),
+        ("erased", "[erased] and erased", "[erased] and [erased]"),
+        ("İbrahim", "No İbrahim here", "No [erased] here"),
+        ("山田太郎", "顧客山田太郎は", "顧客[erased]は"),
+        ("12", "12 records", "12 records"),
+    ],
+    ids=range(10),
+)
+def test_a_value_is_masked_whole_in_the_forms_that_text_gives_it(value, text, masked):
+    assert traces.Mask([value, "", "…"])(text) == masked
+
+
 def test_an_unfinished_record_is_never_sent_or_brought_back(bench):
     bench.take(theirs("a"))
     erase("a", erasure.EVENT_ID)
@@ -183,7 +203,8 @@ def test_other_records_rows_and_common_words_are_left_alone(bench):
     elsewhere.take(payload("a", customer=12))
     bench.take(payload("a", customer=12, kind="reason"), payload("b", customer=123, kind="reason"), '{"count": 12}')
     bench.act(verbs.NOTE, "b")
-    erase("12", destination=bench.destination)
+    erase("12", reason="Ticket 123, for 12.", destination=bench.destination)
+    assert Activity.objects.get(verb="erased").reason == "Ticket 123, for [erased]."
     assert list(Record.objects.filter(pruned=True)) == [bench["a"]]
     assert Rejection.objects.get().payload == '{"count": 12}'
     assert History.objects.get(verb="noted").reason == "A reason."

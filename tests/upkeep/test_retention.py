@@ -178,6 +178,15 @@ def test_the_command_asks_before_it_drops_more(db, capsys):
     assert retention.current().days is None
 
 
+def test_the_page_sets_it_and_turns_it_off(client_as):
+    client = client_as("admin")
+    assert client.post("/storage/retention/", {"days": "0"}).context["form"].errors
+    client.post("/storage/retention/", {"days": "90"})
+    assert "dropped 90 days after" in client.get("/storage/").context["rule"]
+    client.post("/storage/retention/", {"days": ""})
+    assert retention.current().days is None
+
+
 def test_growth_is_measured_once_a_day(bench):
     now = timezone.now()
     storage.measure(now - timedelta(days=2))

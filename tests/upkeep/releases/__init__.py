@@ -4,4 +4,4 @@ from pathlib import Path
 
 DUMPS = sorted(Path(__file__).parent.glob("*.sql"))
 PASSWORD = "only-for-tests"
-AWKWARD = '{"id":\t"succeeded",\r\n "total": 10.10, "n": 12345678901234567890123, "note": "Zoë\'s \\\\N \\n 🙂"}'
+AWKWARD = '{"id":\t"succeeded",\n "total": 10.10, "n": 12345678901234567890123, "note": "Zoë\'s \\\\N \\n 🙂"}'
