@@ -45,6 +45,10 @@ class Actor:
     def may(self, role: str) -> bool:
         return self.role in ROLES[ROLES.index(role) :]
 
+    @property
+    def sees_payloads(self) -> bool:
+        return self.may("support")
+
     def require(self, role: str) -> None:
         if not self.may(role):
             raise Forbidden(f"This needs the {role} role.")

@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from ledger import models
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, numbered, page, shaped
+from ledger.roles import Actor
+from ledger.triage.masking import readable
 
 
 class Batch(Struct):
@@ -49,21 +51,29 @@ def list_batches(
 ) -> Page[Batch]:
     """List batches, newest first."""
     rows = _batches().filter(destination=models.Destination.named(destination)) if destination else _batches()
-    return page(rows, ["-id"], cursor, limit, lambda found: [shaped(Batch, row) for row in found])
+    return page(rows, ["-id"], cursor, limit, lambda found: [_batch(row, request.auth) for row in found])
 
 
 @endpoint("GET /batches/{id}", at_least("viewer"))
 def get_batch(request: Request, id: int) -> Batch:
     """One batch."""
-    return shaped(Batch, numbered(_batches(), id))
+    return _batch(numbered(_batches(), id), request.auth)
 
 
 @endpoint("GET /batches/{id}/entries", at_least("viewer"))
 def list_entries(request: Request, id: int, cursor: Cursor = "", limit: Limit = USUAL_LIMIT) -> Page[Entry]:
     """Each record's outcome in a batch."""
     rows = numbered(models.Batch.objects.all(), id).attempts.annotate(event_id=F("record__event_id"))
-    return page(rows, ["entry_id"], cursor, limit, lambda found: [shaped(Entry, row) for row in found])
+    return page(rows, ["entry_id"], cursor, limit, lambda found: [_entry(row, request.auth) for row in found])
 
 
 def _batches() -> QuerySet[models.Batch]:
     return models.Batch.objects.annotate(destination_name=F("destination__name"))
+
+
+def _batch(row: models.Batch, actor: Actor) -> Batch:
+    return shaped(Batch, row, error_message=readable(row.error_message, actor.sees_payloads))
+
+
+def _entry(row: models.Attempt, actor: Actor) -> Entry:
+    return shaped(Entry, row, message=readable(row.message, actor.sees_payloads))

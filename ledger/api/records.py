@@ -100,7 +100,7 @@ def get_record(request: Request, name: str, event_id: str) -> Exported:
     """
     actor, ids = request.auth, record_ids(destination_named(name), [event_id])
     own = Record.objects.filter(pk=ids[0], imported__origin="api", imported__name=actor.name)
-    return describe(ids, actor.may("support") or (actor.role == "producer" and own.exists()))[0]
+    return describe(ids, actor.sees_payloads or (actor.role == "producer" and own.exists()))[0]
 
 
 @endpoint("GET /records", at_least("viewer"), FILTERS)
@@ -113,7 +113,7 @@ def list_records(request: Request, cursor: Cursor = "", limit: Limit = USUAL_LIM
 
 
 def records_page(filters: Filters, cursor: str, limit: int) -> Page[Exported]:
-    payloads = filters.actor.may("support")
+    payloads = filters.actor.sees_payloads
 
     def show(rows: list[Record]) -> list[Exported]:
         fitting = sum(total <= STEP_BYTES for total in accumulate(row.size for row in rows)) if payloads else limit

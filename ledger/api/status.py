@@ -30,7 +30,7 @@ class Cause(Struct):
 @endpoint("GET /status", at_least("viewer"))
 def get_status(request: Request) -> dict[str, Any]:
     """Counts by destination and state, holds and the top causes."""
-    return status()
+    return status(request.auth.sees_payloads)
 
 
 @endpoint("GET /causes", at_least("viewer"))

@@ -12,6 +12,9 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from ledger import text
+from ledger.models import Record
+from ledger.roles import Actor
+from ledger.triage import masking
 
 register = template.Library()
 register.filter("plural", text.plural)
@@ -84,6 +87,17 @@ def visible(value: str) -> str:
         return f'<span class="invisible" title="{name}">U+{ord(character):04X}</span>'
 
     return mark_safe(NOT_PLAIN.sub(mark, escape(value)))
+
+
+@register.filter
+def readable(message: str, actor: Actor) -> str:
+    """For any message from a provider, a consumer or a parser."""
+    return masking.readable(message, actor.sees_payloads)
+
+
+@register.filter
+def error(record: Record, actor: Actor) -> str:
+    return masking.readable(record.error_message, actor.sees_payloads, record.error_code)
 
 
 def _time(time: datetime, label: str) -> str:

@@ -29,6 +29,11 @@ def pattern_of(code: str, message: str) -> str:
     return " ".join(masked.split())[:200]
 
 
+def foreign(code: str) -> str:
+    """A provider's code, kept apart from our own, whose messages are not masked."""
+    return f"Provider.{code}" if code in _OUR_CODES else code
+
+
 def digest(text: str) -> int:
     return int.from_bytes(blake2b(text.encode(), digest_size=8).digest(), signed=True)
 

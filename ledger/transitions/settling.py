@@ -13,6 +13,7 @@ from ledger.models.tally import hour_of
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.text import storable
 from ledger.transitions import doubts, retry
+from ledger.transitions.causes import foreign
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import confirm, succeed
 from ledger.transitions.rows import RecordRow
@@ -119,7 +120,7 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
         change.log(row, "known to have arrived")
         return
     if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt goes on showing why.
-        row.blame(result.code, result.message)
+        row.blame(foreign(result.code), result.message)
     if verdict is Verdict.REFUSED:
         row.batch_limit = (len(call.rows) + 1) // 2
     if verdict in (Verdict.REFUSED, Verdict.PERMANENT) and call.reply and call.reply.failure:
@@ -200,7 +201,7 @@ def _unquote(call: Call) -> None:
 
 def _lift_doubt(change: Change, row: RecordRow, result: Result) -> None:
     row.doubt_since, row.risk_accepted = None, False
-    row.blame(result.code, result.message)
+    row.blame(foreign(result.code), result.message)
     permanent = result.verdict is Verdict.PERMANENT
     if row.state == State.UNKNOWN and permanent:
         give_up(change, row, State.INVALID)

@@ -29,8 +29,8 @@ class _Found(msgspec.Struct, array_like=True):
 
 def readable(lines: QuerySet[Activity], actor: Actor) -> QuerySet[Activity]:
     """Adds the names that a line refers to, and `why`: its reason, where the actor may read that."""
-    # The reason for a hold is the provider's own message, which may quote a payload.
-    quoting = [] if actor.may("support") else [When(verb="held", then=Value(""))]
+    # The reason for a hold is the provider's own message. The summary has its code.
+    quoting = [] if actor.sees_payloads else [When(verb="held", then=Value(""))]
     return lines.annotate(
         why=Case(*quoting, default=F("reason"), output_field=TextField()),
         destination_name=F("destination__name"),

@@ -12,8 +12,9 @@ from ledger.errors import Problem
 from ledger.models import Activity, Record, sets
 from ledger.models.walk import by_size
 from ledger.triage.filters import Filters
+from ledger.triage.masking import readable
 
-FORMATS = ("jsonl", "csv")
+FORMATS = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}  # With their content types.
 
 
 class Exported(msgspec.Struct):
@@ -62,14 +63,21 @@ def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
         ) AS described ORDER BY id""",
         [values],
     )
+    for row in rows:
+        row.error_message = row.error_message and readable(row.error_message, payloads, row.error_code or "")
     return [Exported(*msgspec.structs.astuple(row)) for row in rows]
+
+
+def check_format(form: str) -> str:
+    if form not in FORMATS:
+        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
+    return form
 
 
 def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
     """Logs who took what. Payloads go only to those who may see them."""
-    if form not in FORMATS:
-        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
-    payloads = filters.actor.may("support")
+    check_format(form)
+    payloads = filters.actor.sees_payloads
     summary = f"Exported {filters.describe()} as {form.upper()}, {'with' if payloads else 'without'} payloads"
     Activity.log(filters.actor, "exported", summary, destination=filters.chosen.get("destination"))
     return export(filters.records(), form, payloads)

@@ -229,9 +229,9 @@ class Filters(forms.Form):
         return [pk for pk, _ in tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0)]
 
     def _mentions(self, text: str) -> Q:
+        if not self.actor.sees_payloads:  # Or a search would confirm a guess at what a message masks.
+            return Q(cause__in=Cause.objects.filter(Q(pattern__icontains=text) | Q(code__icontains=text)))
         found = Q(error_message__icontains=text) | Q(error_code__icontains=text)
-        if not self.actor.may("support"):
-            return found
         # JSON may hold the text with its quotes or accents escaped.
         spellings = {text, *(json.dumps(text, ensure_ascii=plain)[1:-1] for plain in (True, False))}
         holds = Q(*(Q(payload__icontains=spelling) for spelling in sorted(spellings)), _connector=Q.OR)

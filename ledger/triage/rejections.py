@@ -15,6 +15,7 @@ from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
 from ledger.triage.export import csv_lines
+from ledger.triage.masking import readable
 
 COLUMNS = ("line", "event_id", "code", "reason", "resolution")
 
@@ -45,11 +46,12 @@ def export(imported: Import, form: str, payloads: bool) -> Iterator[bytes]:
         for (pk, _), total in zip(step, accumulate(size for _, size in step), strict=True):
             parts.setdefault(total // STEP_BYTES, []).append(pk)
         for ids in parts.values():
-            rows = Rejection.objects.filter(id__among=ids).order_by("id")
+            found = Rejection.objects.filter(id__among=ids).order_by("id").values(*names)
+            rows = [row | {"reason": readable(row["reason"], payloads)} for row in found]
             if form == "csv":
-                yield csv_lines(rows.values_list(*names))
+                yield csv_lines(list(row.values()) for row in rows)
             else:
-                yield msgspec.json.Encoder().encode_lines(list(rows.values(*names)))
+                yield msgspec.json.Encoder().encode_lines(rows)
 
 
 def _steps(rows: QuerySet[Rejection], column: str) -> Iterator[list[tuple[int, int]]]:

@@ -7,9 +7,10 @@ from django.utils import timezone
 from ledger.intake.sources.health import health
 from ledger.models import Destination, State, Tally
 from ledger.triage import ageing, causes
+from ledger.triage.masking import readable
 
 
-def status() -> dict[str, Any]:
+def status(payloads: bool = True) -> dict[str, Any]:
     now, destinations = timezone.now(), list(Destination.objects.all())
     states, consumers, rejections = (
         Tally.by("destination", kind) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
@@ -21,7 +22,7 @@ def status() -> dict[str, Any]:
                 "name": d.name,
                 "kind": d.kind,
                 "condition": d.condition,
-                "hold": f"{d.hold_reason} ({d.hold_code})" if d.held_at else None,
+                "hold": f"{readable(d.hold_reason, payloads)} ({d.hold_code})" if d.held_at else None,
                 "states": {state: states[d.pk][state] for state in State.ALL},
                 "consumer": dict(consumers[d.pk]),
                 "rejections": rejections[d.pk]["open"],

@@ -11,7 +11,7 @@ from ledger.transitions import doubts, restoring
 class Doubt:
     record: Record
     attempt: Attempt | None  # The first that is unresolved.
-    why: str
+    why: str  # Empty where the record's own error says it.
     outlook: str
 
 
@@ -23,7 +23,7 @@ def explain(records: Sequence[Record]) -> list[Doubt]:
         Doubt(
             record,
             attempt,
-            _why(attempt.batch) if attempt and not _restored(record) else record.error_message,
+            _why(attempt.batch) if attempt and not _restored(record) else "",
             _outlook(record),
         )
         for record in records

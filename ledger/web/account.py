@@ -15,6 +15,7 @@ from django.urls import path, reverse
 
 from ledger.models import Activity
 from ledger.web.access import ANYONE, Request, allow
+from ledger.web.forms import posted
 from ledger.web.responses import done
 
 
@@ -25,7 +26,7 @@ class LoginForm(AuthenticationForm):
 @allow("viewer")
 def password(request: Request) -> HttpResponse:
     user: Any = request.user
-    form = PasswordChangeForm(user, request.POST if request.method == "POST" else None)
+    form = PasswordChangeForm(user, posted(request))
     form.fields["new_password1"].help_text = "At least 10 characters, and not a common password."
     form.fields["new_password2"].help_text = ""
     if form.is_valid():

@@ -21,6 +21,7 @@ from ledger.triage import actions, users
 from ledger.triage.actions.control import FASTEST
 from ledger.triage.filters import Filters
 from ledger.web.access import Request, allow
+from ledger.web.forms import posted
 from ledger.web.paging import paginate
 from ledger.web.responses import done
 
@@ -146,7 +147,7 @@ def go_on(request: Request, pk: int) -> HttpResponse:
 @allow("operator")
 def cancel_import(request: Request, pk: int) -> HttpResponse:
     imported = get_object_or_404(Import, pk=pk)
-    form = ReasonForm(request.POST if request.method == "POST" else None)
+    form = ReasonForm(posted(request))
     if form.is_valid():
         action = actions.cancel_import(imported, request.actor, form.cleaned_data["reason"])
         to = reverse("action", args=[action.pk]) if action.unfinished else ""

@@ -12,9 +12,10 @@ from django.utils import timezone
 from ledger.errors import Problem
 from ledger.models import Activity, Destination
 from ledger.triage import activity
-from ledger.triage.export import FORMATS
+from ledger.triage.export import check_format
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
+from ledger.web.responses import attachment
 
 LOOKUPS = {"person": "actor", "kind": "verb", "destination": "destination", "since": "at__gte", "until": "at__lt"}
 
@@ -73,18 +74,13 @@ def listing(request: Request) -> HttpResponse:
 
 @allow("viewer")
 def export(request: Request) -> StreamingHttpResponse:
-    filters, form = Filters(request.GET), request.GET.get("format", "csv")
-    if form not in FORMATS:
-        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
+    filters, form = Filters(request.GET), check_format(request.GET.get("format", "csv"))
     if not filters.is_valid():
         raise Problem(" ".join(f"{name}: {errors[0]}" for name, errors in filters.errors.items()))
     narrowed = "".join(f", {name} {value}" for name, value in filters.given().items())
     Activity.log(request.actor, "exported", f"Exported the activity{narrowed}")
-    return StreamingHttpResponse(
-        activity.export(activity.readable(filters.lines(), request.actor), form),
-        content_type="text/csv; charset=utf-8" if form == "csv" else "application/x-ndjson",
-        headers={"Content-Disposition": f'attachment; filename="activity-{timezone.localdate()}.{form}"'},
-    )
+    lines = activity.export(activity.readable(filters.lines(), request.actor), form)
+    return attachment(lines, f"activity-{timezone.localdate()}", form)
 
 
 urlpatterns = [path("activity/", listing, name="activity"), path("activity/export/", export, name="export_activity")]

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from django import forms
 from django.db.models import QuerySet
-from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.urls import path, reverse
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 from django_htmx.http import HttpResponseClientRedirect, push_url
 
 from ledger.errors import Problem
@@ -23,6 +22,7 @@ from ledger.triage.corrections import returns, rules, samples, sheets, subjects,
 from ledger.triage.filters import Filters, Total
 from ledger.web.access import Request, allow
 from ledger.web.actions import CHOSEN, StartForm
+from ledger.web.responses import attachment
 
 TRIED = 100  # Records that a rule is tried on while it is being typed.
 
@@ -90,12 +90,8 @@ def export_sheet(request: Request) -> HttpResponseBase:
     if request.htmx:
         return HttpResponseClientRedirect(request.get_full_path())
     chosen = _chosen(request)
-    name = f"corrections-{timezone.localtime():%Y%m%d-%H%M}.csv"
-    return StreamingHttpResponse(
-        sheets.export(chosen.records, request.actor, chosen.description),
-        content_type="text/csv; charset=utf-8",
-        headers={"Content-Disposition": str(content_disposition_header(True, name))},
-    )
+    name = f"corrections-{timezone.localtime():%Y%m%d-%H%M}"
+    return attachment(sheets.export(chosen.records, request.actor, chosen.description), name, "csv")
 
 
 class SheetForm(forms.Form):

@@ -6,7 +6,6 @@ from django import forms
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.utils.http import content_disposition_header
 
 from ledger.errors import Problem
 from ledger.models import Cause, Destination, Record
@@ -14,12 +13,12 @@ from ledger.triage import ageing, causes
 from ledger.triage.export import export_filtered
 from ledger.triage.filters import OPEN, Filters
 from ledger.web.access import Request, allow
+from ledger.web.forms import posted
 from ledger.web.paging import Page, paginate
-from ledger.web.responses import done
+from ledger.web.responses import attachment, done
 
 NOT_FILTERS = ("after", "before", "view")
 MOST_CAUSES = 100
-CONTENT_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}
 
 
 class NoteForm(forms.Form):
@@ -87,15 +86,14 @@ def records_page(request: Request, filters: Filters, size: int = 50) -> Page[Rec
 def export(request: Request) -> StreamingHttpResponse:
     form = request.GET.get("format", "jsonl")
     lines = export_filtered(filters := Filters.parse(request.GET, request.actor, ignore=["format"]), form)
-    name = f"{filters.chosen.get('destination', 'records')}-{filters.chosen['state']}-{filters.now:%Y%m%d-%H%M}.{form}"
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return StreamingHttpResponse(lines, content_type=CONTENT_TYPES[form], headers=headers)
+    name = f"{filters.chosen.get('destination', 'records')}-{filters.chosen['state']}-{filters.now:%Y%m%d-%H%M}"
+    return attachment(lines, name, form)
 
 
 @allow("support")
 def note(request: Request, pk: int) -> HttpResponse:
     cause = get_object_or_404(Cause, pk=pk)
-    form = NoteForm(request.POST if request.method == "POST" else None, initial={"note": cause.note})
+    form = NoteForm(posted(request), initial={"note": cause.note})
     if form.is_valid():
         causes.set_note(cause, form.cleaned_data["note"], request.actor)
         return done(request, "Saved the note." if cause.note else "Removed the note.")

@@ -33,7 +33,7 @@ class Event:
 def record(request: Request, pk: int) -> HttpResponse:
     found = get_object_or_404(Record.objects.select_related("destination", "imported", "cause", "owner"), pk=pk)
     # Payloads are not even read for those who may not see them.
-    revisions = {each.number: each for each in found.revisions.all()} if request.actor.may("support") else {}
+    revisions = {each.number: each for each in found.revisions.all()} if request.actor.sees_payloads else {}
     current = revisions.get(found.revision)
     hidden = 0 if "all" in request.GET or found.pruned else max(0, found.attempts - LATEST)
     now = timezone.now()

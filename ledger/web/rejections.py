@@ -6,20 +6,17 @@ from django.db.models.functions import Left
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
-from django.utils.http import content_disposition_header
 
-from ledger.errors import Problem
 from ledger.models import Activity, Import, Rejection, Revision, Tally
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
 from ledger.triage import diffs
+from ledger.triage.export import check_format
 from ledger.triage.rejections import dismiss_all, export
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
-from ledger.web.responses import done
-
-CONTENT_TYPES = {"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson"}
+from ledger.web.responses import attachment, done
 
 
 class DecisionForm(forms.Form):
@@ -78,15 +75,11 @@ def dismiss(request: Request, pk: int) -> HttpResponse:
 
 @allow("viewer")
 def download(request: Request, pk: int) -> StreamingHttpResponse:
-    imported, form = get_object_or_404(Import, pk=pk), request.GET.get("format", "csv")
-    if form not in CONTENT_TYPES:
-        raise Problem("The format must be csv or jsonl.")
-    payloads = request.actor.may("support")
+    imported, form = get_object_or_404(Import, pk=pk), check_format(request.GET.get("format", "csv"))
+    payloads = request.actor.sees_payloads
     summary = f"Exported the rejected rows of {imported.name}, {'with' if payloads else 'without'} payloads"
     Activity.log(request.actor, "exported", summary, destination_id=imported.destination_id)
-    saved_as = content_disposition_header(True, f"import-{pk}-rejected.{form}")
-    headers = {"Content-Type": CONTENT_TYPES[form], "Content-Disposition": saved_as}
-    return StreamingHttpResponse(export(imported, form, payloads), headers=headers)
+    return attachment(export(imported, form, payloads), f"import-{pk}-rejected", form)
 
 
 urlpatterns = [

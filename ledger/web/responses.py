@@ -1,11 +1,14 @@
-"""How a view ends after it has changed something."""
+"""How a view ends: after it has changed something, or with a file."""
+
+from collections.abc import Iterable
 
 from django.contrib import messages
-from django.http import HttpResponse, HttpResponseRedirect
+from django.http import HttpResponse, HttpResponseRedirect, StreamingHttpResponse
 from django.urls import reverse
-from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
+from ledger.triage.export import FORMATS
 from ledger.web.access import Request
 
 
@@ -19,3 +22,9 @@ def done(request: Request, message: str, to: str = "", level: int = messages.SUC
     if to:
         return HttpResponseClientRedirect(to)
     return trigger_client_event(HttpResponse(status=204), "changed", {"target": "body"})
+
+
+def attachment(chunks: Iterable[bytes], name: str, form: str) -> StreamingHttpResponse:
+    """Streams a download, to be saved as `name` with the format's ending."""
+    saved_as = content_disposition_header(True, f"{name}.{form}")
+    return StreamingHttpResponse(chunks, content_type=FORMATS[form], headers={"Content-Disposition": saved_as})

@@ -31,7 +31,7 @@ def results(action: Action, actor: Actor, only: str = "") -> QuerySet[ActionItem
     hidden = [When(skip__gt="", then=Value(HIDDEN))] if _quotes_payloads(action, actor) else []
     why = Case(
         *hidden,
-        When(skip="", then="note" if actor.may("support") else Value("")),
+        When(skip="", then="note" if actor.sees_payloads else Value("")),
         default="skip",
         output_field=TextField(),
     )
@@ -64,4 +64,4 @@ def in_words(action: Action, actor: Actor) -> str:
 
 
 def _quotes_payloads(action: Action, actor: Actor) -> bool:
-    return action.verb == CORRECT.name and not actor.may("support")
+    return action.verb == CORRECT.name and not actor.sees_payloads
