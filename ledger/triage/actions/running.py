@@ -64,7 +64,7 @@ def step(action: Action) -> None:
         if action.left and (why := watching.reason_to_halt(action)):
             stop(action, Action.Status.HALTED, why)
             return
-        action.waits_for, action.note = watching.waiting_for(watched)
+        action.waits_for, action.note = watching.waiting_for(action, watched)
         items = _next(action, room := watching.room(action, watched, now))
         _apply(action, items)
         watching.watch(action, [item.record_id for item in items], now)

@@ -28,6 +28,12 @@ class Watched(Struct, array_like=True, gc=False):
     due_at: datetime | None
     turn: str
     group_key: str
+    charged: int
+
+    @property
+    def retried(self) -> bool:
+        """It has failed again, but has attempts left. That stays so while its next one is in flight."""
+        return self.state in State.OPEN or (self.state == State.SENDING and self.charged > 0)
 
 
 def may_be_careful(action: Action) -> bool:
@@ -72,9 +78,7 @@ def room(action: Action, watched: Sequence[Watched], now: datetime) -> int:
     if action.trial:
         return max(0, action.trial - len(watched))
     rate = action.rate or DEFAULT_RATE
-    troubled = sum(row.state in State.OPEN for row in watched)
-    # Records that are being retried have not failed, but while there are many it would be rash to add to them.
-    if action.waits_for == Action.DESTINATION or troubled >= max(TRIAL, rate // 4):
+    if action.waits_for == Action.DESTINATION or _could_halt(action, watched):
         return 0
     ahead = rate * (AHEAD_OF_CONSUMER if any(row.consumer for row in watched) else AHEAD)
     allowed = int((now - _unused_since(action, now)).total_seconds() * rate)
@@ -120,7 +124,7 @@ def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
     return {(destination, group) for destination, group, is_open, due_at in found if is_open and not due_at}
 
 
-def waiting_for(watched: Sequence[Watched]) -> tuple[str, str]:
+def waiting_for(action: Action, watched: Sequence[Watched]) -> tuple[str, str]:
     """What an action waits for, and the same as a sentence."""
     unsent = [row for row in watched if row.state != State.SUCCEEDED]
     if not unsent:
@@ -129,8 +133,17 @@ def waiting_for(watched: Sequence[Watched]) -> tuple[str, str]:
     stopped = Q(paused_at__isnull=False) | Q(held_at__isnull=False)
     if destination := Destination.objects.filter(stopped, pk__in={row.destination_id for row in unsent}).first():
         return Action.DESTINATION, f"Waiting for {destination}, which is {destination.condition}."
-    retried = sum(row.state in State.OPEN for row in unsent)
-    return Action.DELIVERY, f"Waiting for the next attempt of {plural(retried, 'record')}." if retried else ""
+    if not (retried := sum(row.retried for row in unsent)):
+        return Action.DELIVERY, ""
+    note = f"Waiting for the next attempt of {plural(retried, 'record')} that failed again."
+    if action.left and _could_halt(action, watched):
+        note += " No more are sent meanwhile, and it halts if the attempts run out."
+    return Action.DELIVERY, note
+
+
+def _could_halt(action: Action, watched: Sequence[Watched]) -> bool:
+    """Whether it would halt, should all that are being retried run out of attempts."""
+    return action.strikes + sum(row.retried for row in watched) >= (1 if action.trial else STRIKES)
 
 
 def _unused_since(action: Action, now: datetime) -> datetime:

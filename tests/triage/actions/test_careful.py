@@ -89,10 +89,27 @@ def test_throttled_records_are_waited_for(failed, turn):
     action = turn(begin())
     bench.answer("throttled")
     assert (turn(action).status, action.done) == ("running", 20)
-    assert action.note == "Waiting for the next attempt of 20 records."
+    assert action.note.startswith("Waiting for the next attempt of 20 records that failed again. No more are sent")
     bench.wait(101)
     bench.answer("succeeded")
     assert turn(action).done == 60
+
+
+@pytest.mark.parametrize(("retried", "sent"), [(4, 170), (5, 70)])
+def test_no_more_go_while_enough_to_halt_it_are_being_retried(failed, turn, retried, sent):
+    bench = failed(300)
+    Destination.objects.update(settings=bench.destination.settings | {"max_attempts": 8, "backoff": 100})
+    bench.destination, action = Destination.objects.get(), turn(begin())
+    bench.answer("succeeded")
+    turn(action)
+    bench.now = timezone.now()
+    bench.send(*["retryable"] * retried, *["succeeded"] * (10 - retried))
+    bench.answer("succeeded")
+    turn(action)
+    bench.answer("succeeded")
+    bench.wait(101)
+    assert len(bench.claim()[0].rows) == retried  # Their next attempt is in flight.
+    assert (turn(action).done, "No more are sent" in action.note) == (sent, retried == 5)
 
 
 @pytest.mark.parametrize(("word", "status", "sent"), [("completed", "running", 60), ("failed", "halted", 20)])
