@@ -1,9 +1,11 @@
 """What is wrong at this moment, from the tallies and in a fixed number of queries."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from ledger.intake.sources.health import failing
 from ledger.models import Cause, Destination, Pulse, State, Tally
 from ledger.triage import ageing
 
@@ -29,6 +31,7 @@ def of_destinations(now: datetime) -> Iterator[Condition]:
     destinations = list(Destination.objects.all())
     states, rejections = (Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.REJECTION))
     ages = ageing.by_destination(destinations, now)
+    sources = Counter(each.source.destination_id for each in failing())
     for destination in destinations:
         pk, own = destination.pk, states[destination.pk]
         waiting, pending = own[State.PENDING] + own[State.RETRYING], ages[pk].oldest_pending
@@ -39,6 +42,7 @@ def of_destinations(now: datetime) -> Iterator[Condition]:
         if pending and pending <= ageing.overdue_at(destination, now):
             yield Condition("stuck", pk, own[State.PENDING])
         counts = {"unknown": own[State.UNKNOWN], "overdue": ages[pk].overdue, "rejected": rejections[pk]["open"]}
+        counts["source"] = sources[pk]
         yield from (Condition(kind, pk, count) for kind, count in counts.items() if count)
 
 

@@ -35,6 +35,16 @@ KINDS = {
         "/destinations/{name}/",
         "/destinations/",
     ),
+    "source": Kind(
+        "Failing sources",
+        "A source queue cannot be read or emptied.",
+        60,
+        "failing source",
+        "{name} has {count}",
+        "{name} has no failing sources",
+        "/destinations/{name}/",
+        "/",
+    ),
     "unknown": Kind(
         "Unknowns",
         "Records may or may not have been written.",

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ledger.delivery import health
 from ledger.errors import BadFields, Problem
-from ledger.models import Activity, Alert, Cause, Channel, Destination, Record, Tally
+from ledger.models import Activity, Alert, Cause, Channel, Destination, Record, Source, Tally
 from ledger.providers.base import Result, Verdict
 from ledger.roles import SYSTEM, Actor, Forbidden
 from ledger.transitions import verbs
@@ -77,6 +77,7 @@ def test_every_kind_is_found_and_links_to_a_page(destination, submit, drain, san
     destinations.pause(paused, SYSTEM)
     submit(paused, records(3))
     hold(name="orders")
+    Source.objects.create(name="inbox", destination=orders, visibility=30, due_at=timezone.now(), failures=2)
     report(["Batch 1: is wrong."])
     channel(hook)
     beat(5 * HOUR, 60)
@@ -84,6 +85,7 @@ def test_every_kind_is_found_and_links_to_a_page(destination, submit, drain, san
     assert {line for line in told.splitlines() if line.startswith("New")} == {
         "New: Verification found 1 disagreement.",
         "New: orders is held (AccessDenied), with 0 records waiting.",
+        "New: orders has 1 failing source.",
         "New: orders has 1 unknown record.",
         "New: orders has 2 overdue failures.",
         "New: paused has 3 pending records, and the oldest is past the deadline.",
@@ -290,7 +292,7 @@ def test_a_look_makes_as_many_queries_for_200_destinations_as_for_one(destinatio
         copies(orders, more)
         hold()
         beat(0, 60)
-        with django_assert_num_queries(16):
+        with django_assert_num_queries(17):
             watch.look(timezone.now())
 
 
