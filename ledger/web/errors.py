@@ -1,10 +1,20 @@
 """Errors in plain words: a page, or for htmx the bare sentence, which the script shows."""
 
+import sys
+
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFieldsSent
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-TITLES = {400: "That did not work", 403: "Not allowed", 404: "Not found", 413: "Too large", 500: "Something went wrong"}
+TITLES = {
+    400: "That did not work",
+    403: "Not allowed",
+    404: "Not found",
+    413: "Too large",
+    500: "Something went wrong",
+    503: "Try again",
+}
 
 
 def explain(request: HttpRequest, status: int, message: str) -> HttpResponse:
@@ -34,4 +44,6 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
+    if isinstance(sys.exception(), OperationalError | InterfaceError):  # A deadlock, a busy store or a lost connection.
+        return explain(request, 503, "The store is busy, or cannot be reached just now. Try again.")
     return explain(request, 500, "BatchOps could not finish this request. The server's log says why.")

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from django.db import OperationalError, connection
 from django.urls import path
 
 import batchops.urls
@@ -44,6 +45,23 @@ def test_an_unknown_host_names_the_setting(db, client):
 def test_a_crash_shows_no_detail(viewer):
     response = viewer.get("/crash/")
     assert response.status_code == 500 and "could not finish" in response.text and "Zero" not in response.text
+
+
+@pytest.mark.parametrize("headers", [{}, HTMX])
+def test_a_busy_store_asks_for_another_try_which_then_works(orders, client_as, record, headers):
+    def deadlock(execute, sql, *arguments):
+        if "ledger_history" in sql:
+            raise OperationalError("deadlock detected")
+        return execute(sql, *arguments)
+
+    operator, before = client_as("operator", raise_request_exception=False), record("exhausted")
+    chosen = {"record": f"{before.pk}:{before.version}"}
+    with connection.execute_wrapper(deadlock):
+        response = operator.post("/actions/new/requeue/", chosen, headers=headers)
+    assert response.status_code == 503 and "Try again." in response.text
+    assert record("exhausted").version == before.version
+    operator.post("/actions/new/requeue/", chosen, headers=headers)
+    assert record("exhausted").state == "pending"
 
 
 @pytest.mark.urls(__name__)
