@@ -47,7 +47,6 @@ INSTALLED_APPS = [
     "axes",
 ]
 
-BATCHOPS_MANAGES_USERS = True  # A project that embeds the app keeps its own.
 ROOT_URLCONF = "batchops.urls"
 USE_I18N = False
 USE_TZ = True

@@ -1,12 +1,11 @@
 """The pieces of a page that take more than a class name. docs/pages.md shows each."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from django import template
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from ledger.templatetags.icons import PATHS
@@ -95,10 +94,7 @@ def spark(counts: Sequence[int], label: str) -> str:
 def link(name: str, /, *args: Any, **filters: Any) -> str:
     """A URL by name, with the filters that have a value as its query."""
     query = {key: value for key, value in filters.items() if value not in (None, "")}
-    try:
-        return reverse(name, args=args, query=query)
-    except NoReverseMatch:
-        return ""
+    return reverse(name, args=args, query=query)
 
 
 @register.simple_tag(takes_context=True)
@@ -114,13 +110,10 @@ def live(context: template.Context, seconds: int = 5, url: str = "") -> str:
 @register.simple_tag(takes_context=True)
 def navigation(context: template.Context) -> list[tuple[str, list[tuple[str, str, bool]]]]:
     """Each section's heading and entries: the name, the URL and whether this page is under it."""
-    here, sections = context["request"].path, []
-    for heading, role, names in SECTIONS:
-        entries = []
-        for name in names if context["can"].get(role) else ():
-            with suppress(NoReverseMatch):
-                url = reverse(name)
-                entries.append((name, url, here == url or (name != "overview" and here.startswith(url))))
-        if entries:
-            sections.append((heading, entries))
-    return sections
+    here = context["request"].path
+
+    def entry(name: str) -> tuple[str, str, bool]:
+        url = reverse(name)
+        return name, url, here == url or (name != "overview" and here.startswith(url))
+
+    return [(heading, list(map(entry, names))) for heading, role, names in SECTIONS if context["can"].get(role)]
