@@ -130,6 +130,7 @@ TEMPLATES = [
                 "template_partials.templatetags.partials",
                 "ledger.templatetags.components",
                 "ledger.templatetags.formats",
+                "ledger.templatetags.records",
             ],
             "context_processors": [
                 "django.template.context_processors.request",

@@ -8,7 +8,7 @@ from itertools import pairwise
 from django import template
 from django.template.defaultfilters import stringfilter
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
 from ledger import text
@@ -102,6 +102,5 @@ def error(record: Record, actor: Actor) -> str:
 
 def _time(time: datetime, label: str) -> str:
     local = timezone.localtime(time)
-    return format_html(
-        '<time datetime="{}" title="{}">{}</time>', local.isoformat("T", "seconds"), f"{local:%F %T %Z}", label
-    )
+    stamp = local.isoformat("T", "seconds")
+    return mark_safe(f'<time datetime="{stamp}" title="{stamp[:10]} {stamp[11:19]} {local.tzname()}">{label}</time>')
