@@ -102,8 +102,15 @@ def key_values(pairs: Iterable[str]) -> dict[str, str]:
         if not equals or key in settings:
             raise Problem(f"Give each setting once, as KEY=VALUE: '{pair}' is not.")
         from_file = key == "schema" and value.startswith("@")
-        settings[key] = Path(value[1:]).read_text("utf-8-sig", "replace") if from_file else value
+        settings[key] = _text_of(value[1:]) if from_file else value
     return settings
+
+
+def _text_of(name: str) -> str:
+    from ledger.intake.files.text import read_text  # Its package is slow to import, and most commands read no file.
+
+    with input_file(name) as path:
+        return read_text(path)
 
 
 def when(at: datetime | None) -> str:

@@ -11,7 +11,7 @@ from ledger.errors import Problem
 from ledger.intake import files
 from ledger.intake.files.header import is_id
 from ledger.intake.files.limits import in_mib
-from ledger.intake.files.text import Text
+from ledger.intake.files.text import read_text
 from ledger.intake.rows import id_field_of
 from ledger.models import Action, Destination, Record
 from ledger.models.walk import STEP_ROWS
@@ -81,8 +81,7 @@ def _read(destination: Destination, path: Path, name: str) -> list[str]:
         raise Problem(f"The list is larger than the limit of {in_mib(LARGEST)}. Split it.")
     if zipfile.is_zipfile(path):  # A workbook.
         return _column(destination, path, name)
-    with Text.of(lambda: path.open("rb")).open("") as stream:
-        text = stream.read().strip()
+    text = read_text(path).strip()
     if "\0" in text:
         raise Problem("The list is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8.")
     if re.match(r'\[?\s*\{\s*"', text):

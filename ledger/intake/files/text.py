@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import filterfalse, takewhile
+from math import inf
+from pathlib import Path
 from typing import BinaryIO, Self, TextIO
 
 from charset_normalizer import from_bytes
@@ -15,14 +18,13 @@ from ledger.errors import Problem
 
 # In order of preference: bytes that are valid UTF-8 are UTF-8, however odd their text looks.
 ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-GARBLED = 0.2  # charset-normalizer's own threshold, applied only where any bytes at all would decode.
 ADVICE = "Save it as UTF-8, or name its encoding (--encoding)."
 BLOCK = 1 << 16
 
 Source = Callable[[], BinaryIO]  # Opens the same bytes afresh each time.
 
-_CUT_SHORT = re.compile(rb"[\xc0-\xff][\x80-\xbf]{0,2}\Z")
-_MIXED = re.compile("Ã[¡-¼]|â€[™œ“”]")  # UTF-8's accents and punctuation, as Windows-1252 shows them.
+# Nearly any bytes decode as Windows-1252. This is how it shows another alphabet, or UTF-8's accents and punctuation.
+_GARBLED = re.compile("[À-ÿ]{4}|Ã[¡-¼]|â€[™œ“”]")
 
 _MARK = "\udfff"  # No decoded text holds a lone surrogate.
 codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))
@@ -38,13 +40,13 @@ class Text:
     advice: str = ADVICE
 
     @classmethod
-    def of(cls, source: Source, encoding: str = "") -> Self:
-        codec = encoding or _detect(source)
+    def of(cls, source: Source, encoding: str = "", advice: str = ADVICE) -> Self:
+        codec = encoding or _codec(source, advice)
         try:
             io.TextIOWrapper(io.BytesIO(), codec)
         except (LookupError, ValueError):
             raise Problem(f"“{encoding}” is not a known encoding. Try utf-8, utf-16 or windows-1252.") from None
-        return cls(source, codec, encoding or ENCODINGS[codec])
+        return cls(source, codec, encoding or ENCODINGS[codec], advice)
 
     @contextmanager
     def open(self, newline: str) -> Iterator[TextIO]:
@@ -75,25 +77,25 @@ class Text:
         return line
 
 
-def _detect(source: Source) -> str:
-    matches = from_bytes(_sample(source), cp_isolation=list(ENCODINGS), threshold=1e9, preemptive_behaviour=False)
+def read_text(path: Path) -> str:
+    """All of a small file."""
+    with Text.of(lambda: path.open("rb"), advice="Save it as UTF-8.").open("") as stream:
+        return stream.read()
+
+
+def _codec(source: Source, advice: str) -> str:
+    # Without the library's scores, which take some UTF-8 for Windows-1252, and refuse a list of prices in pounds.
+    matches = from_bytes(_sample(source), cp_isolation=list(ENCODINGS), threshold=inf, preemptive_behaviour=False)
     match = min(matches, key=lambda match: list(ENCODINGS).index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and match.chaos >= GARBLED):
-        raise Problem(f"The file is not text in UTF-8, UTF-16 or Windows-1252. {ADVICE}")
-    if match.encoding == "cp1252" and _MIXED.search(str(match)):
-        raise Problem("The file is partly UTF-8 and partly not, as when two files are joined. Save it all as UTF-8.")
+    if match is None or (match.encoding == "cp1252" and _GARBLED.search(str(match))):
+        raise Problem(f"The file is not text in UTF-8, UTF-16 or Windows-1252, or mixes them. {advice}")
     return match.encoding
 
 
 def _sample(source: Source) -> bytes:
-    """The first lines that are not plain ASCII, wherever they are: a large file cannot be handed over whole."""
+    """A UTF-16 mark, or else the first block that is not plain ASCII: a large file cannot be handed over whole."""
     with source() as stream:
-        for block in iter(partial(stream.read, BLOCK), b""):
-            if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-                return block[:2]
-            if not block.isascii():
-                block += stream.read(16 * BLOCK)
-                if stream.read(1):
-                    block = _CUT_SHORT.sub(b"", block)
-                return b"\n".join(line for line in block.splitlines() if not line.isascii())
-    return b""
+        block = next(filterfalse(bytes.isascii, iter(partial(stream.read, BLOCK), b"")), b"")
+        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            return block[:2]
+        return block + bytes(takewhile(lambda byte: 0x80 <= byte < 0xC0, stream.read(3)))  # The rest of a character.

@@ -6,6 +6,7 @@ import pytest
 from ledger.errors import Problem
 from ledger.intake import files
 from ledger.intake.files import limits
+from ledger.management.base import key_values
 
 TABLE = "id,name,price\n1,José García,£12.50\n2,Müller – Größe,5 €\n"
 EXPECTED = ['{"id":"1","name":"José García","price":"£12.50"}', '{"id":"2","name":"Müller – Größe","price":"5 €"}']
@@ -54,9 +55,26 @@ def test_another_code_page_is_refused_until_it_is_named(read, payloads):
     assert payloads(content, encoding="windows-1251")[0] == '{"id":"1","name":"Иван Петров"}'
 
 
+@pytest.mark.parametrize("cell", ["£5", "12\xa0345\xa0€", "½ kg ±1°", "É", "ÅÄÖ", "SÃO JOÃO", "Väinö Määttä", "• — •"])
+def test_windows_1252_is_read_however_dense_its_symbols(payloads, cell):
+    assert payloads(("id,a\n" + f"1,{cell}\n" * 50).encode("cp1252")) == [f'{{"id":"1","a":"{cell}"}}'] * 50
+
+
+@pytest.mark.parametrize(("name", "codec"), [("Иван", "cp1251"), ("Γιώργος", "cp1253"), ("שלום", "cp1255")])
+def test_one_word_in_another_alphabet_is_not_taken_for_windows_1252(read, name, codec):
+    with pytest.raises(Problem, match="--encoding"):
+        read(f"id,name,note\n1,{name},{'an ordinary line of text ' * 20}\n".encode(codec))
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_schema_file_is_decoded_like_any_other(tmp_path, codec):
+    (path := tmp_path / "schema.json").write_text(schema := '{"enum": ["Köln", "5 €"]}', codec)
+    assert key_values([f"schema=@{path}"]) == {"schema": schema}
+
+
 def test_joined_files_in_two_encodings_are_refused(read):
     plain = "a long and ordinary line of text " * 5
-    with pytest.raises(Problem, match="partly UTF-8"):
+    with pytest.raises(Problem, match="mixes them"):
         read(f"id,name\n1,José {plain}\n".encode() + f"2,Zoë {plain}\n".encode("cp1252"))
 
 
