@@ -40,11 +40,19 @@ def use(rejection: Rejection, version: int, actor: Actor, reason: str = "") -> N
         raise Problem(CLOSED)
     where = f"line {rejection.line:,} of import {rejection.imported_id}"
     reason = reason.strip() or f"Taken from {where}."
+    payloads, attributes = {record_id: rejection.payload}, {record_id: rejection.attributes}
+    if not brings_attributes(rejection):
+        attributes.clear()
     if skipped := verbs.act(
-        verbs.CORRECT, {record_id: version}, actor, reason, payloads={record_id: rejection.payload}
+        verbs.CORRECT, {record_id: version}, actor, reason, payloads=payloads, attributes=attributes
     ):
         raise Problem(f"The record was not corrected. {skipped[record_id]}")
     Activity.log(actor, "corrected", f"Corrected a record with {where}", reason, **_about(rejection))
+
+
+def brings_attributes(rejection: Rejection) -> bool:
+    """Only a relayed message can have any, so a row that came another way leaves its record's as they are."""
+    return rejection.imported.origin == "source"
 
 
 def close(ids: Sequence[int], resolution: str, actor: Actor) -> int:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledger import payloads
 from ledger.errors import Flaw, Problem
 from ledger.models import Destination, Revision, State, sets
@@ -24,9 +26,12 @@ def id_paths(document: Any, event_id: str, destination: Destination) -> list[str
     return [path for path in holders if path.strip().lower() in named] or holders
 
 
-def examine_correction(destination: Destination, row: RecordRow, current: RevisionRow, payload: str) -> Findings:
+def examine_correction(
+    destination: Destination, row: RecordRow, current: RevisionRow, payload: str, attributes: str | None = None
+) -> Findings:
     """What `payload` would be as the record's next revision. Raises Problem, often a Flaw, if it cannot be one."""
-    if payload == current.payload:
+    proposed = replace(current, payload=payload, attributes=current.attributes if attributes is None else attributes)
+    if proposed == current:
         raise Problem("Nothing was changed.")
     if UNSTORABLE.search(payload):
         raise Flaw("ForbiddenCharacter", "The payload holds a character that cannot be stored.")
@@ -41,10 +46,12 @@ def examine_correction(destination: Destination, row: RecordRow, current: Revisi
     for path in id_paths(old, row.event_id, destination):
         if payloads.text_at(new, path).strip() != row.event_id:
             raise Flaw("EventIdChanged", "The event ID cannot be changed.", path)
-    checks, attributes = Checks(destination), current.typed_attributes()
+    checks = Checks(destination)
     # A group that came with a relayed message, and not out of its body, stays.
-    from_body = checks.examine(row.event_id, current.payload, old, attributes).group == row.group_key
-    findings = checks.examine(row.event_id, payload, new, attributes, "" if from_body else row.group_key)
+    from_body = checks.examine(row.event_id, current.payload, old, current.typed_attributes()).group == row.group_key
+    findings = checks.examine(
+        row.event_id, payload, new, proposed.typed_attributes(), "" if from_body else row.group_key
+    )
     if findings.flaw:
         raise findings.flaw
     return findings

@@ -49,6 +49,7 @@ class Act(Change):
 
     owner: Actor | None = None  # For `assign`.
     payloads: Mapping[int, str] = {}  # For `correct`, by record.
+    attributes: Mapping[int, str] = {}  # Likewise, for a record that is not to keep its own.
 
     @cached_property
     def revisions(self) -> dict[int, RevisionRow]:
@@ -102,13 +103,14 @@ def act(
     *,
     owner: Actor | None = None,
     payloads: Mapping[int, str] | None = None,
+    attributes: Mapping[int, str] | None = None,
     action_id: int | None = None,
     now: datetime | None = None,
 ) -> dict[int, str]:
     """Applies `verb` to each record still at the version given (None for any). Returns why the rest were skipped."""
     verb.check(actor, reason)
     change = Act(now, actor, reason.strip(), action_id)
-    change.owner, change.payloads = owner, payloads or {}
+    change.owner, change.payloads, change.attributes = owner, payloads or {}, attributes or {}
     rows = change.lock(versions)
     skipped = dict.fromkeys(versions.keys() - change.rows.keys(), MISSING)
     for row in rows:
@@ -190,12 +192,13 @@ def _resend(change: Act, row: RecordRow) -> None:
 def _revise(change: Act, row: RecordRow, payload: str) -> None:
     revising.start_again(row, payload)
     _requeue(change, row)
-    change.new_revisions.append((row.id, row.revision, change.revisions[row.id].attributes, payload))
+    attributes = change.attributes.get(row.id, change.revisions[row.id].attributes)
+    change.new_revisions.append((row.id, row.revision, attributes, payload))
 
 
 def _correct(change: Act, row: RecordRow) -> None:
-    payload = change.payloads[row.id]
-    found = revising.examine_correction(change.destination(row), row, change.revisions[row.id], payload)
+    payload, attributes = change.payloads[row.id], change.attributes.get(row.id)
+    found = revising.examine_correction(change.destination(row), row, change.revisions[row.id], payload, attributes)
     row.group_key, row.reference = found.group, found.reference
     row.owner_id = row.owner_id if change.actor.user_id is None else change.actor.user_id
     _revise(change, row, payload)

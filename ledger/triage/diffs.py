@@ -22,6 +22,11 @@ def compare(before: str, after: str) -> list[Change]:
     return list(_changes((), before, after))
 
 
+def of_attributes(before: str, after: str) -> list[Change]:
+    """Message attributes, as revisions store them."""
+    return list(_changes(("(attributes)",), before or "{}", after or "{}"))
+
+
 def _changes(path: tuple[str, ...], before: str | None, after: str | None) -> Iterator[Change]:
     if before == after:
         return

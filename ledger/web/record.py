@@ -65,6 +65,7 @@ def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> li
             before, after, latest = revisions.get(latest), revisions.get(history.revision), history.revision
             if before and after:
                 event.changes = diffs.compare(before.payload, after.payload)
+                event.changes += diffs.of_attributes(before.attributes, after.attributes)
         placed.append(((history.attempts, history.pk), event))
     return [event for _, event in sorted(placed, key=lambda pair: pair[0])]
 

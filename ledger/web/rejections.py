@@ -57,7 +57,10 @@ def review(request: Request, pk: int) -> HttpResponse:
     if record:
         context["refusal"] = verbs.CORRECT.refusal(record, request.actor)
         if current := Revision.objects.filter(record=record, number=record.revision).first():
-            context |= {"current": current, "changes": diffs.compare(current.payload, rejection.payload)}
+            changes = diffs.compare(current.payload, rejection.payload)
+            if rejections.brings_attributes(rejection):
+                changes += diffs.of_attributes(current.attributes, rejection.attributes)
+            context |= {"current": current, "changes": changes}
     return render(request, "imports/review.html", context)
 
 

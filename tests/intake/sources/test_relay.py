@@ -147,6 +147,21 @@ def test_a_conflict_used_as_a_correction_stays_until_that_succeeds(batchops, ord
     assert (sandbox.accepted(), sandbox.remaining("inbox")) == ([body("a", "mended")], [])
 
 
+@pytest.mark.parametrize("mended", [{"region": {"DataType": "String", "StringValue": "north"}}, {}])
+def test_a_conflict_in_attributes_alone_can_be_the_correction(batchops, orders, source, sandbox, client_as, mended):
+    source()
+    sandbox.rule("permanent", times=1)
+    sandbox.put("inbox", body("a"), attributes={"region": {"DataType": "String", "StringValue": "nrth"}})
+    sandbox.put("inbox", body("a"), attributes=mended)
+    batchops("drain")
+    support, record, url = client_as("support"), Record.objects.get(), f"/rejections/{Rejection.objects.get().pk}/"
+    assert "(attributes).region" in support.get(url).text
+    support.post(url, {"use": 1, "version": record.version})
+    batchops("drain")
+    assert [(m["body"], m["attributes"] or {}) for m in sandbox.messages()] == [(body("a"), mended)]
+    assert "(attributes).region" in support.get(f"/records/{record.pk}/").text
+
+
 def test_a_corrected_record_keeps_its_group_and_attributes(batchops, destination, source, sandbox):
     destination(fifo=True, group_field="note")
     source("inbox.fifo")
