@@ -101,7 +101,7 @@ class SheetForm(forms.Form):
         to_field_name="name",
         required=False,
         empty_label="As the file says",
-        help_text="Only for a file that was not exported for correction, such as whole payloads in JSON Lines.",
+        help_text="Only for a file that was not exported for correction, such as a table of IDs and new values.",
     )
 
 

@@ -14,12 +14,12 @@ from ledger.triage.corrections.returns import LISTED
 
 
 class Command(base.Command):
-    help = "Correct failed records from a file: an edited export, or whole payloads in a format that submit reads."
+    help = "Correct failed records from a file: an edited export, a table of new values, or whole payloads as JSON."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="the destination")
         parser.add_argument("file", help="- is standard input")
-        parser.add_argument("--id-field", default="", help="the field that holds the event ID of a whole payload")
+        parser.add_argument("--id-field", default="", help="the field that holds the event ID, unless it is an export")
         parser.add_argument("--encoding", default="", help="such as cp1250, if it is not UTF-8, UTF-16 or cp1252")
         parser.add_argument("--reason", default="", help="kept in each record's history")
         parser.add_argument(

@@ -13,6 +13,7 @@ from ledger.triage.export import inert
 
 REMOVE, NULL = "[remove]", "[null]"
 NEW_FIELD = mangling.Damage("It would add a field that the record does not have")
+BLANK = mangling.Damage("It is blank, and would empty the field")
 
 
 class Mangled(NamedTuple):
@@ -45,61 +46,56 @@ class RowReader:
 
     def from_sheet(self, payload: str, columns: Mapping[Path, str], cells: Mapping[str, str], subject: Subject) -> str:
         """The exported `payload` with the edited cells applied."""
-        root, texts, edits = outline(payload), {}, dict[Path, str | None]()
+        root, edited = outline(payload), dict[Path, str]()
         for path, column in columns.items():
-            if root and path and not root.at(path):
-                path = _respelt(root, path, columns)
+            path = _respelt(root, path, columns) if root else path
             before = sheets.cell(payload, root, path)
             after, node = uninert(cells[column], before), root.at(path) if root else None
             if before == after or (not before and not after.strip()):
                 continue
             if root and path and not node and column not in self.accepted and path not in sheets.wanted(subject, root):
                 self.mangled.append(Mangled(column, before, after, NEW_FIELD))  # It may be a column of remarks.
-                continue
-            if not self.is_edit(column, before, after, not node or values.kind_of(node.raw) == values.TEXT):
-                continue
-            if bool(root) != bool(path):
-                raise Problem(f"The column {column} is not for this record.")
-            if not root:
-                return values.read(after, payload)
-            if after.strip().lower() in (REMOVE, NULL):
-                edits[path] = None if after.strip().lower() == REMOVE else "null"
-            elif not after.strip() and node and values.kind_of(node.raw) != values.TEXT:
-                raise Problem(f"{column} was emptied. Write {REMOVE} to drop the field, or {NULL} for no value.")
-            else:
-                texts[path] = values.read(after, values.plain(node.raw) if node else "")
-        if not root or not (edits or texts):
+            elif self.is_edit(column, before, after, _is_text(node)):
+                if bool(root) != bool(path):
+                    raise Problem(f"The column {column} is not for this record.")
+                edited[path] = after
+        if not edited:
             return payload
-        return splice(root, edits | faults.retyped(root, texts, subject.schema, self.doubtful))
+        return self._applied(root, edited, subject.schema) if root else values.read(edited[()], payload)
 
-    def from_table(self, payload: str, whole: str) -> str:
-        """A row of a table stands for the whole payload, but its cells cannot say how a value was written."""
-        old, new = outline(payload), outline(whole)
-        if not old or not new or old.is_list:
-            return whole
-        edits: dict[Path, str | None] = {
-            node.path: None for step, node in old.children.items() if step not in new.children
-        }
-        for step, node in new.children.items():
-            was = old.children.get(step)
-            if not was:
-                edits[node.path] = node.raw
-                continue
-            before, after = (values.show(values.plain(each.raw)) for each in (was, node))
-            kind, given = values.kind_of(was.raw), values.kind_of(node.raw)
-            if self.is_edit(step, before, after, kind == values.TEXT):
-                edits[node.path] = _of_kind(node, was) if given == values.TEXT else node.raw
-            elif before == after and given not in (kind, values.TEXT):
-                edits[node.path] = node.raw  # The schema gave the cell its type.
-        return splice(old, edits)
+    def from_table(self, cells: Mapping[str, str], subject: Subject) -> str:
+        """The payload with the cells of a person's own table applied. Fields without a column stay."""
+        if not (root := subject.root):
+            raise Problem("Its payload has no fields, so it needs the editor.")
+        if "payload" in cells and "payload" not in root.children:
+            raise Problem("It has no field called payload. If this is an export, keep its state and revision columns.")
+        columns, edited = {root.named(name) or (name,): name for name in cells}, dict[Path, str]()
+        mistyped = [path for path, fault in faults.against(subject.schema, subject.payload).items() if fault.kinds]
+        for path, column in columns.items():
+            node = root.at(path := _respelt(root, path, columns))
+            before, after = values.show(values.plain(node.raw) if node else ""), values.show(cells[column])
+            if not after.strip() and not (before.strip() and column in self.accepted):
+                if before.strip():  # A blank may as well mean that there is nothing to change.
+                    self.mangled.append(Mangled(column, before, after, BLANK))
+            elif self.is_edit(column, before, after, _is_text(node)) or (before == after and path in mistyped):
+                edited[path] = after
+        return self._applied(root, edited, subject.schema)
+
+    def _applied(self, root: Node, cells: Mapping[Path, str], schema: str) -> str:
+        texts, edits = {}, dict[Path, str | None]()
+        for path, cell in cells.items():
+            node, word = root.at(path), cell.strip().lower()
+            if word in (REMOVE, NULL):
+                edits[path] = None if word == REMOVE else "null"
+            elif not word and not _is_text(node):
+                raise Problem(f"{name_of(path)} was emptied. Write {REMOVE} to drop the field, or {NULL} for no value.")
+            else:
+                texts[path] = values.read(cell, values.plain(node.raw) if node else "")
+        return splice(root, edits | faults.retyped(root, texts, schema, self.doubtful))
 
 
-def _of_kind(new: Node, old: Node) -> str:
-    text, kind = values.plain(new.raw), values.kind_of(old.raw)
-    try:
-        return new.raw if kind == values.NULL else values.encode(text, kind, old.raw)
-    except Problem as problem:
-        raise Problem(f"{name_of(new.path)}: {problem}") from None
+def _is_text(node: Node | None) -> bool:
+    return not node or values.kind_of(node.raw) == values.TEXT
 
 
 def _respelt(root: Node, path: Path, columns: Collection[Path]) -> Path:

@@ -1,4 +1,4 @@
-"""A file of corrections comes back: our own spreadsheet, an edited export, or whole payloads."""
+"""A file of corrections comes back: our own spreadsheet, an edited export, any other table, or whole payloads."""
 
 import re
 from collections import Counter
@@ -31,6 +31,7 @@ from ledger.triage.corrections.subjects import Subject
 LISTED = 50
 IDS = (sheets.EVENT_ID, "event_id")  # Columns that are never applied.
 STALE = "It was corrected after this file was exported."
+NO_ID = "It has no event ID."
 _KEY = re.compile(r"r([0-9]{1,18})v([0-9]{1,9})x[0-9a-f]{8}")
 _EXPORTED = {"event_id", "state", "revision", "payload"}
 
@@ -104,8 +105,12 @@ class Return:
             lines = _from_export(reading, self.destination)
         else:
             reading = imports.read(self.destination, self.path, self.name, self.id_field, self.encoding)
-            imports.check(self.destination, reading, self.id_field)
-            lines = _from_payloads(reading, self.id_field or self.destination.policy.id_field)
+            id_field = self.id_field or self.destination.policy.id_field
+            lines = (
+                _from_table(reading, id_field)
+                if isinstance(reading, files.Table)
+                else _from_payloads(reading, id_field)
+            )
         self.report.notes = reading.notes
         return lines
 
@@ -206,8 +211,7 @@ def _from_sheet(table: files.Table) -> Iterator[Line]:
 
     for number, cells in table.cells():
         if key := _KEY.fullmatch(cells[sheets.KEY].strip().lower()):
-            size = sum(map(len, cells.values())) + 50 * len(cells)
-            yield Line(number, int(key[1]), partial(edit, cells, key[0]), size, int(key[2]))
+            yield Line(number, int(key[1]), partial(edit, cells, key[0]), _size(cells), int(key[2]))
         else:
             yield Line(number, 0, None, error=f"Its {sheets.KEY} is missing or was changed.")
 
@@ -245,9 +249,23 @@ def _from_export(reading: files.Reading, destination: Destination) -> Iterator[L
         yield Line(row.line, event_id, partial(edit, cell, text), len(text), int(revision))
 
 
+def _from_table(table: files.Table, id_field: str) -> Iterator[Line]:
+    def edit(cells: Mapping[str, str], reader: RowReader, subject: Subject, base: Revision) -> str:
+        return reader.from_table(cells, subject)
+
+    id_column = id_field_of(table.fields, id_field)
+    for number, cells in table.cells():
+        event_id = cells.pop(id_column, "").strip()
+        yield Line(number, event_id, partial(edit, cells), _size(cells), error="" if event_id else NO_ID)
+
+
+def _size(cells: Mapping[str, str]) -> int:
+    return sum(map(len, cells.values())) + 50 * len(cells)
+
+
 def _from_payloads(reading: files.Reading, id_field: str) -> Iterator[Line]:
     def edit(payload: str, reader: RowReader, subject: Subject, base: Revision) -> str:
-        return reader.from_table(base.payload, payload) if isinstance(reading, files.Table) else payload
+        return payload
 
     for row in reading.rows():
         try:
@@ -261,5 +279,5 @@ def _from_payloads(reading: files.Reading, id_field: str) -> Iterator[Line]:
 def _event_id(document: object, id_field: str) -> str:
     name = id_field_of(document if isinstance(document, dict) else (), id_field)
     if not (event_id := payloads.text_at(document, name).strip()):
-        raise Flaw("MissingId", "It has no event ID.")
+        raise Flaw("MissingId", NO_ID)
     return event_id

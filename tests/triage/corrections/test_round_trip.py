@@ -200,6 +200,36 @@ def test_a_table_of_whole_payloads_keeps_types_and_mangled_values(failed, subjec
     assert subject("0012").payload == FIXED.replace("10.10", "11.50")
 
 
+def test_a_table_of_a_few_columns_changes_only_those(failed, subject, apply, save):
+    text = '{"id": "a", "qty": 1, "to": {"zip": "01234", "city": "Bon"}, "sum": 10.10, "name": "x", "old": 1}'
+    orders = failed([text])
+    row = {"ID": "a", "Qty": "20", "to.city": "Bonn", "name": "'t Hooft", "old": "[remove]", "ok": "y", "none": ""}
+    apply(preview(save([row]), orders)[0])
+    assert subject("a").payload == (
+        '{"id": "a", "qty": 20, "to": {"zip": "01234", "city": "Bonn"}, "sum": 10.10, "name": "\'t Hooft", "ok": "y"}'
+    )
+
+
+def test_an_export_cut_down_to_two_columns_adds_no_field(failed, save):
+    orders = failed([{"id": "a"}])
+    action, _ = preview(save([{"event_id": "a", "payload": '{"id": "a", "ok": 1}', "ok": "y"}]), orders)
+    assert (action.left, "keep its state and revision" in next(iter(action.skips))) == (0, True)
+
+
+def test_a_blank_in_a_table_empties_a_field_only_when_asked(failed, save):
+    orders = failed([{"id": "a", "note": "Ring"}])
+    path = save([{"id": "a", "note": "", "ok": "y"}])
+    action, report = preview(path, orders)
+    assert (action.items.get().payload, report.mangled) == ('{"id": "a", "note": "Ring", "ok": "y"}', {"note": 1})
+    assert preview(path, orders, accept=["note"])[0].items.get().payload == '{"id": "a", "note": "", "ok": "y"}'
+
+
+def test_a_table_gives_a_field_the_type_that_the_schema_asks_for(failed, save):
+    orders = failed([{"id": "a", "n": "5"}], '{"properties": {"n": {"type": "integer"}, "m": {"type": "number"}}}')
+    action, _ = preview(save([{"id": "a", "n": "5", "M": "1.50"}]), orders)
+    assert action.items.get().payload == '{"id": "a", "n": 5, "m": 1.50}'
+
+
 def test_the_command_sends_a_json_line_byte_for_byte(failed, subject, tmp_path, capsys):
     failed([ORDER, {"id": "b"}])
     line = '{ "ok":1e3,  "id":"0012" }'
