@@ -68,7 +68,7 @@ def preview_rule(request: Request, body: Fix) -> Action:
     """
     rule = rules.Rule(body.field, body.operation, body.value, body.find, body.kind)
     records, description = body.records(request.auth)
-    return described(rules.preview(rule, records, request.auth, description), request.auth)
+    return described(rules.preview(rule, records, request.auth, description).finish(), request.auth)
 
 
 def _items(corrections: Mapping[int, Correction]) -> Iterator[actions.Item]:

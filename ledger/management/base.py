@@ -64,7 +64,7 @@ class Command(BaseCommand):
         self.stdout.write("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
     @contextmanager
-    def progress(self, label: str) -> Iterator[Callable[[int, int], None]]:
+    def progress(self, label: str) -> Iterator[Callable[[int, int | None], None]]:
         """Gives a function that takes how many are done, and of how many. Only a terminal shows the bar."""
         from rich import console, progress
 

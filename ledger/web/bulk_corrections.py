@@ -1,13 +1,18 @@
 """Correcting many records at once: by one rule, or through a spreadsheet. Each ends in an action's preview."""
 
-import tempfile
+import io
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from django import forms
+from django.core.files.uploadedfile import TemporaryUploadedFile, UploadedFile
 from django.db.models import QuerySet
-from django.http import HttpResponse, HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import render
+from django.template.loader import render_to_string
 from django.urls import path, reverse
 from django.utils import timezone
 from django_htmx.http import HttpResponseClientRedirect, push_url
@@ -15,10 +20,12 @@ from django_htmx.http import HttpResponseClientRedirect, push_url
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.files import limits
+from ledger.intake.files.text import ADVICE
 from ledger.models import Action, Destination, Record
 from ledger.transitions.verbs import CORRECT
 from ledger.triage import actions
 from ledger.triage.corrections import returns, rules, samples, sheets, subjects, values
+from ledger.triage.corrections.previews import Previewing
 from ledger.triage.filters import Filters, Total
 from ledger.web.access import Request, allow
 from ledger.web.actions import CHOSEN, StartForm
@@ -66,7 +73,7 @@ class RuleForm(forms.Form):
 
 
 @allow("support")
-def fix_many(request: Request) -> HttpResponse:
+def fix_many(request: Request) -> HttpResponseBase:
     if request.htmx and request.method == "GET":  # From a selection's button.
         return HttpResponseClientRedirect(request.get_full_path())
     chosen = _chosen(request)
@@ -80,7 +87,8 @@ def fix_many(request: Request) -> HttpResponse:
     except Problem as problem:
         return render(request, "corrections/fix.html#tried", {"problem": problem})
     if request.POST.get("do") == "preview":
-        return _previewed(request, rules.preview(rule, chosen.records, request.actor, chosen.description))
+        previewing = rules.preview(rule, chosen.records, request.actor, chosen.description)
+        return _respond(request, previewing, f"of {chosen.total} records")
     tried = {"trial": samples.trial(rule, sample), "present": samples.present(sample, rule.field), "chosen": chosen}
     return render(request, "corrections/fix.html#tried", tried)
 
@@ -95,7 +103,11 @@ def export_sheet(request: Request) -> HttpResponseBase:
 
 
 class SheetForm(forms.Form):
-    file = forms.FileField(label="Your edited file", help_text="CSV or XLSX. Nothing is changed until you confirm.")
+    file = forms.FileField(
+        label="Your edited file",
+        help_text="CSV or XLSX. Nothing is changed until you confirm.",
+        widget=forms.FileInput({"data-most-bytes": limits.UPLOAD_BYTES, "data-too-large": uploads.TOO_LARGE}),
+    )
     destination = forms.ModelChoiceField(
         Destination.objects.all(),
         to_field_name="name",
@@ -106,7 +118,7 @@ class SheetForm(forms.Form):
 
 
 @allow("support")
-def upload_sheet(request: Request) -> HttpResponse:
+def upload_sheet(request: Request) -> HttpResponseBase:
     if request.method != "POST":
         return render(request, "corrections/upload.html", {"form": SheetForm()})
     form = SheetForm(request.POST, request.FILES)
@@ -117,27 +129,60 @@ def upload_sheet(request: Request) -> HttpResponse:
         file = form.cleaned_data["file"]
         if file.size > limits.UPLOAD_BYTES:
             raise Problem(uploads.TOO_LARGE)
-        with tempfile.NamedTemporaryFile() as copy:
-            copy.writelines(file.chunks())
-            copy.flush()
-            back = returns.Return(Path(copy.name), file.name, form.cleaned_data["destination"], accept, accept_stale)
-            action = back.preview(request.actor)
+        destination, source = form.cleaned_data["destination"], partial(_reopened, file)
+        back = returns.Return(source, file.name, destination, accept, accept_stale)
+        return _respond(request, back.preview(request.actor), "rows", back)
     except Problem as problem:
-        return render(request, "corrections/upload.html#refused", {"problem": problem})
-    columns = {name: back.report.mangled[name] for name in (*back.report.mangled, *accept) if name not in returns.IDS}
-    return _previewed(request, action, back=back, report=back.report, columns=sorted(columns.items()))
+        return HttpResponse(_refusal(problem))
 
 
-def _previewed(request: Request, action: Action, **more: Any) -> HttpResponse:
-    context = more | {
+def _reopened(file: UploadedFile) -> BinaryIO:
+    if isinstance(file, TemporaryUploadedFile):
+        return Path(file.temporary_file_path()).open("rb")
+    file.seek(0)
+    return io.BytesIO(file.read())
+
+
+def _respond(
+    request: Request, previewing: Previewing, noun: str, back: returns.Return | None = None
+) -> HttpResponseBase:
+    """A large preview says how far it is as it goes, in comments that the page shows. So no proxy gives up on it."""
+
+    def streamed() -> Iterator[str]:
+        try:
+            for done in chain(first, previewing.progress):
+                yield f"<!--Checked {done:,} {noun}…-->"
+            yield _preview(request, previewing.finish(), back)
+        except Problem as problem:
+            yield _refusal(problem)
+
+    response: HttpResponseBase
+    if len(first := list(islice(previewing.progress, 2))) < 2:
+        response = HttpResponse(_preview(request, previewing.finish(), back))
+    else:
+        response = StreamingHttpResponse(streamed(), headers={"X-Accel-Buffering": "no"})
+    # Starting it leads back to the address in the browser, which is then the page of its results.
+    return push_url(response, reverse("action", args=[previewing.action.pk]))
+
+
+def _preview(request: Request, action: Action, back: returns.Return | None) -> str:
+    context = {
         "action": action,
         "verb": CORRECT,
         "form": StartForm(action),
         "skips": actions.skips(action, request.actor),
         "examples": samples.of_action(action),
     }
-    # Starting it leads back to the address in the browser, which is then the page of its results.
-    return push_url(render(request, "corrections/preview.html", context), reverse("action", args=[action.pk]))
+    if back:
+        mangled = back.report.mangled
+        columns = {name: mangled[name] for name in (*mangled, *back.accept) if name not in returns.IDS}
+        context |= {"back": back, "report": back.report, "columns": sorted(columns.items())}
+    return render_to_string("corrections/preview.html", context, request)
+
+
+def _refusal(problem: Problem) -> str:
+    words = str(problem).replace(ADVICE, "Save it as XLSX, or as CSV in UTF-8.")
+    return render_to_string("corrections/upload.html#refused", {"problem": words})
 
 
 urlpatterns = [

@@ -33,9 +33,12 @@ class Command(base.Command):
     def handle(self, name: str, file: str, reason: str, yes: bool, **options: Any) -> None:
         actor, shown = Actor.at_terminal(), "standard input" if file == "-" else Path(file).name
         reading = {key: options[key] for key in ("accept", "accept_stale", "id_field", "encoding")}
-        with base.input_file(file) as path:
+        with base.input_file(file) as path, self.progress("Checking") as show:
             back = returns.Return(path, shown, Destination.named(name), **reading)
-            action = back.preview(actor)
+            previewing = back.preview(actor)
+            for done in previewing.progress:
+                show(done, None)
+            action = previewing.finish()
         self.describe(back.report, action)
         if options["dry_run"] or not action.left:
             self.say(f"{plural(action.left, 'record')} would be corrected. Nothing was changed.")

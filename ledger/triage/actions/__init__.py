@@ -5,7 +5,7 @@ action = start(action, actor, reason)  # A small one is done on return, and work
 """
 
 from ledger.triage.actions.control import cancel, cancel_import, go_on, perform, role_for, start
-from ledger.triage.actions.freezing import Item, forget_previews, preview
+from ledger.triage.actions.freezing import Item, add_items, begin_preview, end_preview, forget_previews, preview
 from ledger.triage.actions.reports import RESULTS, in_words, results, skips
 from ledger.triage.actions.running import due, run
 from ledger.triage.actions.watching import DEFAULT_RATE, TRIAL, careful_by_default, may_be_careful
@@ -15,10 +15,13 @@ __all__ = [
     "RESULTS",
     "TRIAL",
     "Item",
+    "add_items",
+    "begin_preview",
     "cancel",
     "cancel_import",
     "careful_by_default",
     "due",
+    "end_preview",
     "forget_previews",
     "go_on",
     "in_words",

@@ -19,7 +19,7 @@ from ledger.models.walk import STEP_BYTES, STEP_ROWS
 from ledger.roles import Actor
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.rows import read_records
-from ledger.transitions.verbs import CORRECT, MISSING, STALE, Verb
+from ledger.transitions.verbs import CORRECT, MISSING, STALE, VERBS, Verb
 
 KEPT_FOR = timedelta(hours=24)  # A preview that nobody starts.
 COPY_STEP = 25_000
@@ -45,10 +45,22 @@ def preview(
     imported: Import | None = None,
 ) -> Action:
     """Changes no record. Call it outside a transaction. Viewers read `description`: keep payload values out of it."""
-    actor.require(verb.role)
     if verb is CORRECT and isinstance(records, QuerySet):
         raise Problem("A correction needs a new payload for each record.")
-    action = Action.objects.create(
+    action = begin_preview(verb, actor, description, imported)
+    if not isinstance(records, QuerySet):
+        add_items(action, actor, records)
+    elif imported:  # Its records are on the move, and each is to go whatever becomes of it meanwhile.
+        _freeze(action, records, Value(None, IntegerField()), Value(""))
+    else:
+        _freeze(action, records, F("version"), _refusal(verb, actor, _facts(actor)))
+    return end_preview(action)
+
+
+def begin_preview(verb: Verb, actor: Actor, description: str, imported: Import | None = None) -> Action:
+    """With `add_items` and `end_preview`, this is `preview` in steps, for a caller that shows its progress."""
+    actor.require(verb.role)
+    return Action.objects.create(
         verb=verb.name,
         description=storable(description, 500),
         imported=imported,
@@ -57,13 +69,14 @@ def preview(
         role=actor.role,
         created_at=timezone.now(),
     )
-    if not isinstance(records, QuerySet):
-        for step in _steps(records):
-            _freeze_items(action, verb, actor, step)
-    elif imported:  # Its records are on the move, and each is to go whatever becomes of it meanwhile.
-        _freeze(action, records, Value(None, IntegerField()), Value(""))
-    else:
-        _freeze(action, records, F("version"), _refusal(verb, actor, _facts(actor)))
+
+
+def add_items(action: Action, actor: Actor, items: Iterable[Item]) -> None:
+    for step in _steps(items):
+        _freeze_items(action, VERBS[action.verb], actor, step)
+
+
+def end_preview(action: Action) -> Action:
     items = action.items.all()
     found = items.aggregate(total=Count("*"), low=Min("record__destination"), high=Max("record__destination"))
     action.total, action.destination_id = found["total"], found["low"] if found["low"] == found["high"] else None

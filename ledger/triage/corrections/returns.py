@@ -16,15 +16,15 @@ from ledger.errors import Flaw, Problem
 from ledger.intake import files, imports
 from ledger.intake.files.header import fold
 from ledger.intake.rows import id_field_of
-from ledger.models import Action, Destination, Record, Revision
+from ledger.models import Destination, Record, Revision
 from ledger.models.walk import STEP_BYTES, STEP_ROWS, by_size
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.transitions.verbs import CORRECT
 from ledger.triage import actions
 from ledger.triage.corrections import sheets, subjects, values
 from ledger.triage.corrections.cells import Mangled, RowReader, uninert
 from ledger.triage.corrections.mangling import damage
+from ledger.triage.corrections.previews import Previewing
 from ledger.triage.corrections.splicing import merge, path_of
 from ledger.triage.corrections.subjects import Subject
 
@@ -80,7 +80,7 @@ class Report:
 class Return:
     """`destination` may be left out for files that name their own."""
 
-    path: Path
+    file: Path | files.Source
     name: str
     destination: Destination | None = None
     accept: Collection[str] = ()  # Columns to apply although they look mangled.
@@ -89,11 +89,14 @@ class Return:
     encoding: str = ""
     report: Report = field(default_factory=Report)
 
-    def preview(self, actor: Actor) -> Action:
-        return actions.preview(CORRECT, self._items(self._lines()), actor, f"the file {self.name}")
+    def preview(self, actor: Actor) -> Previewing:
+        lines = self._lines()
+        changed = bytearray((Record.objects.aggregate(last=Max("id"))["last"] or 0) + 1)  # Far smaller than a set.
+        steps = ((len(step), self._items(step, changed)) for step in _steps(lines))
+        return Previewing(steps, actor, f"the file {self.name}")
 
     def _lines(self) -> Iterator[Line]:
-        reading = files.read(self.path, self.name, encoding=self.encoding, id_field=sheets.KEY)
+        reading = files.read(self.file, self.name, encoding=self.encoding, id_field=sheets.KEY)
         self.doubtful = reading.doubtful if isinstance(reading, files.Table) else ","
         if isinstance(reading, files.Table) and sheets.KEY in reading.fields:
             lines = _from_sheet(reading)
@@ -104,7 +107,7 @@ class Return:
         elif set(reading.fields) >= _EXPORTED:
             lines = _from_export(reading, self.destination)
         else:
-            reading = imports.read(self.destination, self.path, self.name, self.id_field, self.encoding)
+            reading = imports.read(self.destination, self.file, self.name, self.id_field, self.encoding)
             id_field = self.id_field or self.destination.policy.id_field
             lines = (
                 _from_table(reading, id_field)
@@ -114,18 +117,16 @@ class Return:
         self.report.notes = reading.notes
         return lines
 
-    def _items(self, lines: Iterator[Line]) -> Iterator[actions.Item]:
-        changed = bytearray((Record.objects.aggregate(last=Max("id"))["last"] or 0) + 1)  # Far smaller than a set.
-        for step in _steps(lines):
-            for line, subject, base in self._matched(step):
-                if not (item := self._item(line, subject, base)):
-                    self.report.unchanged += 1
-                    continue
-                changed += bytes(max(0, item.record_id + 1 - len(changed)))
-                if changed[item.record_id]:
-                    raise Problem(f"Line {line.number:,} changes {subject.row.event_id} a second time. Keep one row.")
-                changed[item.record_id] = 1
-                yield item
+    def _items(self, lines: list[Line], changed: bytearray) -> Iterator[actions.Item]:
+        for line, subject, base in self._matched(lines):
+            if not (item := self._item(line, subject, base)):
+                self.report.unchanged += 1
+                continue
+            changed += bytes(max(0, item.record_id + 1 - len(changed)))
+            if changed[item.record_id]:
+                raise Problem(f"Line {line.number:,} changes {subject.row.event_id} a second time. Keep one row.")
+            changed[item.record_id] = 1
+            yield item
 
     def _matched(self, lines: list[Line]) -> Iterator[tuple[Line, Subject, Revision]]:
         self.report.rows += len(lines)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from ledger.errors import Flaw, Problem
-from ledger.models import Action, Record
+from ledger.models import Record
+from ledger.models.walk import by_size
 from ledger.roles import Actor
-from ledger.transitions.verbs import CORRECT
 from ledger.triage import actions
 from ledger.triage.corrections import faults, subjects, values
+from ledger.triage.corrections.previews import Previewing
 from ledger.triage.corrections.splicing import Node, Path, name_of, path_of, splice
 from ledger.triage.corrections.subjects import Subject
 
@@ -95,9 +96,9 @@ def _expand(node: Node, path: Path) -> Iterator[Path]:
         yield from _expand(node.children[step], path)
 
 
-def preview(rule: Rule, records: QuerySet[Record], actor: Actor, description: str) -> Action:
-    items = (rule.propose(subject) for subject in subjects.each(records))
-    return actions.preview(CORRECT, items, actor, f"one fix ({rule.operation}) for {description}")
+def preview(rule: Rule, records: QuerySet[Record], actor: Actor, description: str) -> Previewing:
+    steps = ((len(ids), map(rule.propose, subjects.one_by_one(ids))) for ids in by_size(records))
+    return Previewing(steps, actor, f"one fix ({rule.operation}) for {description}")
 
 
 def field_names(sample: list[Subject]) -> tuple[list[str], str]:

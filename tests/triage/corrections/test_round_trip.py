@@ -55,7 +55,7 @@ def save(tmp_path):
 
 def preview(path, destination=None, **options):
     back = Return(path, path.name, destination, **options)
-    return back.preview(SYSTEM), back.report
+    return back.preview(SYSTEM).finish(), back.report
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_a_rule_changes_its_field_and_nothing_else(failed, subject, rule, old, n
 def test_the_preview_counts_what_would_be_valid_and_says_why_not_the_rest(failed, subject, apply):
     rows = [{"id": "a", "q": "2"}, {"id": "b", "q": "0"}, {"id": "c", "q": "two"}, {"id": "d", "q": "5"}, {"id": "e"}]
     failed(rows, '{"required": ["q"], "properties": {"q": {"type": "integer", "minimum": 1}}}')
-    action = rules.preview(Rule("q", "convert", kind="number"), Record.objects.all(), SYSTEM, "all")
+    action = rules.preview(Rule("q", "convert", kind="number"), Record.objects.all(), SYSTEM, "all").finish()
     assert action.left == 2
     assert [why[:44] for why in sorted(action.skips)] == [
         "It has no such field.",
@@ -46,7 +46,7 @@ def test_the_preview_counts_what_would_be_valid_and_says_why_not_the_rest(failed
 
 def test_a_rule_cannot_change_the_event_id(failed):
     failed([{"id": "a"}])
-    action = rules.preview(Rule("id", "set", "b"), Record.objects.all(), SYSTEM, "all")
+    action = rules.preview(Rule("id", "set", "b"), Record.objects.all(), SYSTEM, "all").finish()
     assert action.skips == {"id: The event ID cannot be changed.": 1}
 
 
@@ -65,4 +65,4 @@ def test_the_likely_field_is_offered_for_every_item_of_its_list(failed, subject)
 def test_a_preview_takes_the_same_queries_for_any_number(failed, django_assert_max_num_queries, count):
     failed([{"id": number} for number in range(count)])
     with django_assert_max_num_queries(14):
-        assert rules.preview(Rule("ok", "set", "y"), Record.objects.all(), SYSTEM, "all").left == count
+        assert rules.preview(Rule("ok", "set", "y"), Record.objects.all(), SYSTEM, "all").finish().left == count
