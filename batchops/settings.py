@@ -88,6 +88,8 @@ CONTENT_SECURITY_POLICY = {
         "object-src": ["'none'"],
     }
 }
+# The editor posts an invisible character as eight, and can post a draft beside its fields.
+DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 2**20
 CSRF_FAILURE_VIEW = "ledger.web.errors.stale_form"
 # Browsers share cookies between the ports of a host, so Django's own names would clash with other projects'.
 CSRF_COOKIE_NAME = "batchops_csrf"

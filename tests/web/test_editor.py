@@ -162,6 +162,17 @@ def test_a_huge_payload_is_edited_as_text(editor):
     assert payload() == text.replace("XX", "DE")
 
 
+@pytest.mark.parametrize("raw", [False, True])
+def test_a_large_message_can_be_saved_however_much_the_form_swells_it(editor, raw):
+    text = json.dumps({"id": "a", "country": "XX", "note": "\xa0" * 400_000}, ensure_ascii=False)
+    page = editor(text)
+    page["country"] = "DE"
+    if raw:
+        page.press("raw")
+    page.press()
+    assert payload() == text.replace("XX", "DE")
+
+
 def test_a_body_that_is_not_json_is_edited_as_text(destination, client_as):
     from ledger.intake.rows import Row
     from ledger.intake.take import stream, take

@@ -15,7 +15,7 @@ KINDS = {TEXT: "Text", NUMBER: "Number", BOOLEAN: "True or false", NULL: "No val
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
 _MARK = re.compile(r"\[U\+(10[0-9A-F]{4}|[0-9A-F]{5}|(?!D[89A-F])[0-9A-F]{4})\]")
-_SUSPECT = re.compile(rf"[^\n -~]|\[(?={_MARK.pattern[2:]})")
+_SEEMING_MARK = re.compile(rf"\[(?={_MARK.pattern[2:]})")
 _LINE_END = re.compile(r"(\r\n|\n)")
 _CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u....|\\u....|\\.|.", re.DOTALL)
 _NO_INK = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0]")  # Unicode calls these printable.
@@ -43,12 +43,11 @@ def has_invisible(text: str) -> bool:
 
 def show(text: str, keep: str = "") -> str:
     """What survives a browser and a spreadsheet: line ends are LF, and an invisible character is `[U+200B]`."""
-
-    def mark(match: re.Match[str]) -> str:
-        hidden = match[0] == "[" or (is_invisible(match[0]) and match[0] not in keep)
-        return f"[U+{ord(match[0]):04X}]" if hidden else match[0]
-
-    return _SUSPECT.sub(mark, text.replace("\r\n", "\n"))
+    text = _SEEMING_MARK.sub("[U+005B]", text.replace("\r\n", "\n"))
+    if text.isascii() and text.isprintable():
+        return text
+    hidden = (character for character in set(text) if is_invisible(character) and character not in keep)
+    return text.translate({ord(character): f"[U+{ord(character):04X}]" for character in hidden})
 
 
 def read(shown: str, original: str = "") -> str:
