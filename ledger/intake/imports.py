@@ -1,8 +1,10 @@
 """A file goes in: checked whole first, then committed in short steps that can resume."""
 
 import hashlib
+import sqlite3
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -96,19 +98,21 @@ def load(
 
 def rehearse(destination: Destination, rows: Iterable[Row], id_field: str = "") -> Iterator[take.Examined]:
     """What would become of each row. Nothing is written."""
-    examiner, hashes = take.Examiner(destination, id_field), dict[str, int]()
-    for step in take.steps(rows):
-        examined = examiner.examine(step)
-        take.compare(destination.pk, examined)
-        for item in examined:
-            if not item.candidate or item.taken.result != take.NEW:
-                continue
-            if (earlier := hashes.get(item.taken.event_id)) is not None:
-                item.taken = take.repeated(item.taken.event_id, None, earlier == item.candidate.hash)
-            else:
-                hashes[item.taken.event_id] = item.candidate.hash
-                item.taken = take.admitted(item.candidate)
-        yield from examined
+    examiner = take.Examiner(destination, id_field)
+    with closing(sqlite3.connect("")) as seen:  # A temporary file, so that memory does not grow with the rows.
+        seen.execute("CREATE TABLE seen (event_id TEXT PRIMARY KEY, hash INTEGER) WITHOUT ROWID")
+        for step in take.steps(rows):
+            examined = examiner.examine(step)
+            take.compare(destination.pk, examined)
+            for item in examined:
+                if not (new := item.candidate) or item.taken.result != take.NEW:
+                    continue
+                if seen.execute("INSERT OR IGNORE INTO seen VALUES (?, ?)", (new.event_id, new.hash)).rowcount:
+                    item.taken = take.admitted(new)
+                else:
+                    (first,) = seen.execute("SELECT hash FROM seen WHERE event_id = ?", (new.event_id,)).fetchone()
+                    item.taken = take.repeated(new.event_id, None, first == new.hash)
+            yield from examined
 
 
 def in_words(tally: Counter[str]) -> str:

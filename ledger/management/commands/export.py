@@ -4,6 +4,7 @@ from typing import Any
 
 from ledger.management import base
 from ledger.management.choosing import add_filters, filters_of
+from ledger.text import printable
 from ledger.triage.export import FORMATS, export_filtered
 from ledger.triage.filters import ALL
 
@@ -16,5 +17,8 @@ class Command(base.Command):
         parser.add_argument("--format", choices=FORMATS, default="jsonl")
 
     def handle(self, **options: Any) -> None:
-        sys.stdout.buffer.writelines(export_filtered(filters_of(options, ALL), options["format"]))
+        chunks = export_filtered(filters_of(options, ALL), options["format"])
+        if sys.stdout.isatty():  # Which would obey the control characters in a payload.
+            chunks = (printable(chunk.decode().replace("\r\n", "\n")).encode() for chunk in chunks)
+        sys.stdout.buffer.writelines(chunks)
         sys.stdout.flush()

@@ -1,8 +1,8 @@
-import time
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from time import monotonic, sleep
 from typing import Any
 
 from ledger.delivery.backlog import waiting_destinations
@@ -15,6 +15,7 @@ from ledger.roles import Actor
 from ledger.text import counts_in_words, plural, printable
 
 SHOWN = 10
+WORKER_PATIENCE = 10  # Seconds, as one may be starting.
 
 
 class Command(base.Command):
@@ -77,17 +78,17 @@ class Command(base.Command):
             raise Problem(f"Rejected {plural(counts[take.REJECTED], 'row')}.")
 
     def wait(self, imported: Import) -> None:
-        began = time.monotonic()
+        began = monotonic()
         with self.progress("Sending") as show:
             while under_way := sum((counts := imports.counts(imported))[state] for state in State.UNDER_WAY):
                 total = sum(counts[state] for state in State.ALL)
                 show(total - under_way, total)
                 worker = Pulse.objects.filter(name=Pulse.WORKER).first()
-                if not (worker and worker.alive) and time.monotonic() - began > 10:
+                if not (worker and worker.alive) and monotonic() - began > WORKER_PATIENCE:
                     raise Problem("No worker is running. The records are kept: run `batchops up` or `batchops drain`.")
                 if why := _stuck(imported):
                     raise Problem(f"{plural(under_way, 'record')} cannot go yet: {why}.")
-                time.sleep(0.2)
+                sleep(0.2)
         self.say(f"Its records: {counts_in_words({state: counts[state] for state in State.ALL}) or 'none'}.")
 
 
