@@ -1,9 +1,10 @@
 """Any HTTP API that takes a list of records as JSON and answers for each one."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import urllib3
 from urllib3 import exceptions
@@ -11,7 +12,7 @@ from urllib3 import exceptions
 from ledger import payloads
 from ledger.providers import checks, fields
 from ledger.providers.base import Contract, Entry, Message, Provider, Reply, Result, TargetError, Verdict
-from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, HttpSettings, codes, fits_header
+from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, USUAL_SUCCESS, HttpSettings, codes, fits_header
 
 MAX_REPLY_BYTES = 2**25
 MAX_RETRY_AFTER = 3600
@@ -21,7 +22,15 @@ BY_STATUS = {
     **dict.fromkeys((400, 413, 422), Verdict.REFUSED),
     429: Verdict.THROTTLED,
 }
+_NO_REFUSAL = re.compile(r"[1235]\d\d")  # Statuses that an API may give for a record that it has stored.
+_REFUSAL = re.compile(r"4\d\d|invalid|rejected")
 _ID_SLOT = b"\0"  # JSON cannot hold this byte, so it can keep the entry ID's place.
+
+
+class _Wire(NamedTuple):
+    event_id: str
+    key: str
+    text: bytes
 
 
 class Http(Provider):
@@ -37,6 +46,7 @@ class Http(Provider):
         self.template = PLACEHOLDER.split(settings["entry"])  # Text and placeholders by turns.
         self.id_slots = self.template[1::2].count("id")
         self.verdicts = {
+            **dict.fromkeys(codes("" if settings["success_codes"] else USUAL_SUCCESS), Verdict.SUCCEEDED),
             **dict.fromkeys(codes(settings["unknown_codes"]), Verdict.UNKNOWN),
             **dict.fromkeys(codes(settings["retryable_codes"]), Verdict.RETRYABLE),
             **dict.fromkeys(codes(settings["success_codes"]), Verdict.SUCCEEDED),
@@ -71,7 +81,7 @@ class Http(Provider):
         size = len(text) + self.id_slots * (len(str(self.contract.max_entries - 1)) - len(_ID_SLOT)) + len(",")
         if size > self.contract.max_entry_bytes:
             raise checks.too_large(size, self.contract.max_entry_bytes)
-        return Entry(size, (message.event_id, text))
+        return Entry(size, _Wire(message.event_id, message.token, text))
 
     def send(self, entries: Sequence[Entry]) -> Reply:
         try:
@@ -82,7 +92,9 @@ class Http(Provider):
         headers.update(fields.pairs(self.settings["headers"]))
         if secret:
             headers[self.settings["secret_header"]] = secret
-        batch = b",".join([entry.wire[1].replace(_ID_SLOT, b"%d" % position) for position, entry in enumerate(entries)])
+        if key_header := self.settings.get("key_header"):
+            headers[key_header] = entries[0].wire.key
+        batch = b",".join([entry.wire.text.replace(_ID_SLOT, b"%d" % place) for place, entry in enumerate(entries)])
         try:
             response, body = self._post(self.before + batch + self.after, headers)
         except (exceptions.HTTPError, OSError) as error:
@@ -116,9 +128,7 @@ class Http(Provider):
     def _results(self, status: int, document: Any, entries: Sequence[Entry]) -> checks.Results:
         found = payloads.find(document, self.settings["results"]) if self.settings["results"] else document
         verdict = self.by_status.get(status, Verdict.UNKNOWN)
-        # Some APIs answer 400 having stored the good records. Splitting that call would send those twice.
-        itemised = verdict is Verdict.REFUSED and any(self._code(item) for item in checks.objects(found))
-        if not (200 <= status < 300 or itemised):
+        if not (200 <= status < 300 or self._itemised(verdict, found)):
             said = (
                 checks.text(payloads.find(document, path)) for path in ("message", "error.message", "error", "detail")
             )
@@ -126,9 +136,16 @@ class Http(Provider):
             return Result(verdict, str(status), message)
         if self.contract.matching == "position" or not isinstance(found, list):
             return checks.by_position(len(entries), found, self._result)
-        ids = map(str, range(len(entries))) if self.id_slots else (entry.wire[0] for entry in entries)
+        ids = map(str, range(len(entries))) if self.id_slots else (entry.wire.event_id for entry in entries)
         path = self.settings["result_id"]
         return checks.by_id(ids, [(payloads.text_at(item, path), self._result(item)) for item in checks.objects(found)])
+
+    def _itemised(self, verdict: Verdict, found: Any) -> bool:
+        """Some APIs answer 400 or 429 having stored part of the call. Making it again would send that part twice."""
+        listed = {self._result(item).verdict for item in checks.objects(found) if self._code(item)}
+        if verdict is Verdict.REFUSED:
+            return bool(listed)
+        return verdict is not Verdict.UNKNOWN and bool(listed & {Verdict.SUCCEEDED, Verdict.UNKNOWN})
 
     def _code(self, item: dict[str, Any]) -> str:
         code = payloads.find(item, self.settings["result_code"])
@@ -137,11 +154,16 @@ class Http(Provider):
     def _result(self, item: dict[str, Any]) -> Result:
         if not (code := self._code(item)):
             return checks.UNREADABLE
-        verdict = self.verdicts.get(code.lower(), Verdict.PERMANENT)
+        verdict = self.verdicts.get(code.lower()) or self._unlisted(code.lower())
         if verdict is Verdict.SUCCEEDED:
             return Result(verdict)
         message = checks.text(payloads.find(item, self.settings["result_message"]))
         return Result(verdict, code, message or f"The destination answered with the code {code}.")
+
+    def _unlisted(self, code: str) -> Verdict:
+        """Until the admin has said what success looks like, any unfamiliar word may be it."""
+        refused = not _NO_REFUSAL.fullmatch(code) if self.settings["success_codes"] else _REFUSAL.fullmatch(code)
+        return Verdict.PERMANENT if refused else Verdict.UNKNOWN
 
 
 def _transport_failure(error: Exception) -> Result:

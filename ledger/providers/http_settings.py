@@ -12,6 +12,7 @@ from ledger.providers import checks, fields
 # Other variables, such as the database's address, must be out of the reach of whoever edits a destination.
 SECRET_PREFIX = "BATCHOPS_HTTP_"
 PLACEHOLDER = re.compile(r"\$(records|payload|id|event_id|key)\b")
+USUAL_SUCCESS = "ok, success, succeeded, accepted, created, 200, 201, 202, 204"
 HEADER_NAME = r"[A-Za-z0-9_-]+"
 OUR_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 _SECRET_NAME = re.compile(r"auth|cookie|token|secret|passw|signature|^sig$|(^|[-_]|api)key$", re.IGNORECASE)
@@ -45,10 +46,12 @@ class HttpSettings(forms.Form):
     result_id = _text("A result's ID field", "For matching by ID.", "id", True)
     result_code = _text("A result's code field", "It may hold text, a number, or true and false.", "status", True)
     result_message = _text("A result's message field", "Shown with a failure.", "message")
-    success_codes = _text("Codes that mean success", "With commas between, such as: ok, 201", required=True)
+    success_codes = _text("Codes that mean success", f"With commas between. If empty: {USUAL_SUCCESS}")
     retryable_codes = _text("Codes worth retrying", "The record was not stored, and may be later.", "429, 503")
     unknown_codes = _text(
-        "Codes that leave doubt", "The record may have been stored. Any code not listed is permanent.", "500, 502, 504"
+        "Codes that leave doubt",
+        "The record may have been stored. Once you list the codes for success, any other word is permanent.",
+        "500, 502, 504",
     )
     retryable_statuses = fields.pattern_field(
         r"[45]\d\d(\s*,\s*[45]\d\d)*",
@@ -62,6 +65,13 @@ class HttpSettings(forms.Form):
         initial=0,
         min_value=0,
         help_text="If the API treats $key as an idempotency key, unknown records are resent within this time.",
+    )
+    key_header = fields.pattern_field(
+        HEADER_NAME,
+        "Give a header's name.",
+        label="Header for $key",
+        required=False,
+        help_text="Such as Idempotency-Key, for an API that takes its key there. Each request then holds one record.",
     )
     headers = _text("Extra headers", "Such as: X-Tenant=acme, X-Version=2. Never a secret.")
     secret_env = fields.pattern_field(
@@ -90,7 +100,7 @@ class HttpSettings(forms.Form):
 
     def clean_success_codes(self) -> str:
         text: str = self.cleaned_data["success_codes"]
-        if not codes(text):
+        if text and not codes(text):
             raise forms.ValidationError("Give at least one code.")
         return text
 
@@ -99,6 +109,8 @@ class HttpSettings(forms.Form):
         for name, value in fields.pairs(text).items():
             if not re.fullmatch(HEADER_NAME, name) or name.lower() in OUR_HEADERS or not fits_header(value):
                 raise forms.ValidationError(f"The header '{name}' cannot be sent as it is written.")
+            if "idempotency" in name.lower() or PLACEHOLDER.search(value):
+                raise forms.ValidationError(f"These headers never vary. For an idempotency key, set key_header={name}.")
             if _SECRET_NAME.search(name):
                 raise forms.ValidationError(f"'{name}' {_KEEP_SECRET}")
         return text
@@ -107,8 +119,13 @@ class HttpSettings(forms.Form):
         data = self.cleaned_data
         if self.errors:
             return
-        if data["resend_window"] and "key" not in PLACEHOLDER.findall(data["entry"]):
-            self.add_error("resend_window", "A resend is safe only if each entry carries $key.")
+        if data["resend_window"] and not (data["key_header"] or "key" in PLACEHOLDER.findall(data["entry"])):
+            self.add_error("resend_window", "A resend is safe only if each entry carries $key, or with key_header.")
+        if data["key_header"].lower() in (*OUR_HEADERS, data["secret_header"].lower()):
+            self.add_error("key_header", "That header has another use.")
+        elif data["key_header"] and data["max_entries"] > 1:
+            why = "A header's key covers a whole request, and a record may be resent in other company."
+            self.add_error("key_header", f"{why} Set max_entries=1, or put $key in each entry.")
         if data["secret_env"] and not _is_private(data["url"]):
             self.add_error("url", "A secret is sent only over https://, or to this machine.")
         if len(data["envelope"].encode()) + len(data["entry"].encode()) >= data["max_bytes"]:

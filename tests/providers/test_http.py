@@ -68,9 +68,27 @@ def test_codes_are_read_by_position(api):
     assert send(api.provider(results, matching="position"), "{}").failure.code == "WrongReplyLength"
 
 
-def test_a_400_that_lists_results_is_not_split(api):
-    provider = api.provider([{"status": "ok"}, {"status": "bad"}], 400, matching="position")
+@pytest.mark.parametrize(
+    ("declared", "expected"),
+    [
+        ("200", ["permanent", "unknown", "unknown", "permanent", "permanent", "permanent"]),
+        ("", [OK, OK, "unknown", "unknown", "permanent", "permanent"]),
+    ],
+)
+def test_an_unlisted_code_that_may_mean_stored_is_unknown(api, declared, expected):
+    results = [{"status": code} for code in ("OK", 201, 507, "stored", "invalid", 422)]
+    assert verdicts(send(api.provider(results, matching="position", success_codes=declared), *["{}"] * 6)) == expected
+
+
+@pytest.mark.parametrize("status", [400, 402, 429])
+def test_a_failed_call_that_lists_a_stored_record_is_not_made_again(api, status):
+    provider = api.provider([{"status": "ok"}, {"status": "bad"}], status, matching="position")
     assert verdicts(send(provider, "{}", "{}")) == [OK, Verdict.PERMANENT]
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(400, "permanent"), (401, "fault"), (429, "throttled")])
+def test_only_a_refusal_can_blame_the_records_that_it_lists(api, status, verdict):
+    assert verdicts(send(api.provider([{"status": "bad"}], status, matching="position"), "{}")) == [verdict]
 
 
 @pytest.mark.parametrize(
@@ -114,6 +132,12 @@ def test_a_resend_carries_the_same_key(sandbox):
     assert (len(sandbox.accepted()), provider.contract.resend_window) == (2, 600)
 
 
+def test_a_key_can_go_in_a_header_with_one_record_a_request(api):
+    provider = api.provider([], key_header="Idempotency-Key", max_entries="1", resend_window="600")
+    provider.send([entry(provider, body("a"), token="first")])
+    assert (api.requests[0][0]["Idempotency-Key"], provider.contract.resend_window) == ("first", 600)
+
+
 def test_the_secret_is_sent_and_never_shown(api, monkeypatch):
     monkeypatch.setenv("BATCHOPS_HTTP_CRM", "Bearer abc123\n")
     provider = api.provider({"error": "abc123 is wrong"}, 401, secret_env="BATCHOPS_HTTP_CRM", headers="X-Shop=7")
@@ -149,7 +173,9 @@ def test_nothing_is_sent_without_the_secret(api, monkeypatch):
         ({"entry": '{"id": "$id", "data": $payload}'}, "entry"),
         ({"entry": "[$payload, $records]"}, "entry"),
         ({"resend_window": "60"}, "resend_window"),
-        ({"success_codes": ""}, "success_codes"),
+        ({"key_header": "Idempotency-Key"}, "key_header"),
+        ({"key_header": "Host", "max_entries": "1"}, "key_header"),
+        ({"headers": "X-Once=$key"}, "headers"),
         ({"success_codes": " , "}, "success_codes"),
         ({"retryable_codes": "OK"}, "__all__"),
     ],
