@@ -11,7 +11,8 @@ THROTTLES = {
     *("Throttling", "Throttled", "RequestThrottled", "TooManyRequests", "RequestLimitExceeded"),
     *("ProvisionedThroughputExceeded", "LimitExceeded", "OverLimit", "KMSThrottling", "KmsThrottled"),
 }
-DENIALS = {"AccessDenied", "AuthorizationError"}
+# The call is not on offer here, to these credentials or at this endpoint. Another may be.
+DENIALS = {"AccessDenied", "AuthorizationError", "UnknownOperation", "InvalidAction"}
 FAULTS = DENIALS | {
     *("InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "ExpiredToken"),
     *("IncompleteSignature", "MissingAuthenticationToken", "RequestExpired", "InvalidSecurity", "OptInRequired"),

@@ -51,10 +51,11 @@ class Sqs(Messaging):
         return self.post("send_message_batch", {"QueueUrl": self.target}, {"Entries": batch})
 
     def accepted(self, item: dict[str, Any], entry: Entry) -> Result:
-        attributes = entry.wire.get("MessageAttributes")
-        if item.get("MD5OfMessageBody") != _digest(entry.wire["MessageBody"].encode()) or (
-            attributes and item.get("MD5OfMessageAttributes") != attributes_digest(attributes)
-        ):
+        if item.get("MD5OfMessageBody") != _digest(entry.wire["MessageBody"].encode()):
+            return MISMATCH
+        # The service model makes this checksum optional.
+        attributes, checksum = entry.wire.get("MessageAttributes"), item.get("MD5OfMessageAttributes")
+        if attributes and checksum and checksum != attributes_digest(attributes):
             return MISMATCH
         return checks.succeeded(item.get("MessageId"))
 

@@ -38,7 +38,7 @@ class QueueMessage(Struct, rename="pascal"):
     message_id: str
     receipt_handle: str
     body: str
-    checksum: str = msgspec.field(name="MD5OfBody")
+    checksum: str = msgspec.field(name="MD5OfBody", default="")
     system: _System = msgspec.field(name="Attributes", default_factory=_System)
     message_attributes: dict[str, _Attribute] | None = None
 
@@ -48,7 +48,7 @@ class QueueMessage(Struct, rename="pascal"):
 
     @property
     def intact(self) -> bool:
-        return md5(self.body.encode(errors="replace"), usedforsecurity=False).hexdigest() == self.checksum
+        return self.checksum in ("", md5(self.body.encode(errors="replace"), usedforsecurity=False).hexdigest())
 
     @property
     def sent_at(self) -> datetime:
@@ -70,11 +70,11 @@ class QueueReader:
 
     def visibility(self) -> int:
         """The queue's own visibility timeout. Raises TargetError."""
-        attributes = self._call("get_queue_attributes", AttributeNames=["All"]).get("Attributes")
-        if not isinstance(attributes, dict):
-            raise TargetError(checks.UNREADABLE)
-        seconds = checks.text(attributes.get("VisibilityTimeout"))
-        return int(seconds) if seconds.isdecimal() else 30
+        return self._number("VisibilityTimeout", 30)
+
+    def hidden(self) -> int:
+        """About how many messages have been received and not deleted. Raises TargetError."""
+        return self._number("ApproximateNumberOfMessagesNotVisible", 0)
 
     def receive(self, most: int, visibility: int, wait: int) -> list[QueueMessage]:
         """Raises TargetError."""
@@ -102,6 +102,13 @@ class QueueReader:
         entries = [{"ReceiptHandle": handle, "VisibilityTimeout": span} for handle, span in seconds]
         return self._batch("change_message_visibility_batch", entries)
 
+    def _number(self, name: str, default: int) -> int:
+        attributes = self._call("get_queue_attributes", AttributeNames=["All"]).get("Attributes")
+        if not isinstance(attributes, dict):
+            raise TargetError(checks.UNREADABLE)
+        value = checks.text(attributes.get(name))
+        return int(value) if value.isdecimal() else default
+
     def _batch(self, method: str, entries: Sequence[dict[str, Any]]) -> Sequence[Result]:
         """A result for each entry, also when the whole call fails."""
         sent = {str(position): entry for position, entry in enumerate(entries)}
@@ -112,8 +119,7 @@ class QueueReader:
         found = [(item.get("Id"), DONE) for item in checks.objects(response.get("Successful"))]
         for item in checks.objects(response.get("Failed")):
             found.append((item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault"))))
-        results = checks.by_id(sent, found)
-        return [results] * len(entries) if isinstance(results, Result) else results
+        return checks.by_id(sent, found)
 
     def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
         try:

@@ -107,6 +107,7 @@ def test_a_failure_while_fetching_credentials_is_neither_doubt_nor_a_send_only_p
         (400, "KMSThrottling", Verdict.THROTTLED),
         (400, "KMS.DisabledException", Verdict.FAULT),
         (400, "ExpiredTokenException", Verdict.FAULT),
+        (400, "UnknownOperationException", Verdict.FAULT),
         (400, "AWS.SimpleQueueService.BatchRequestTooLong", Verdict.REFUSED),
         (413, "413", Verdict.REFUSED),
         (400, "ItemCollectionSizeLimitExceededException", Verdict.UNKNOWN),

@@ -1,5 +1,7 @@
 """Attributes, receipts and FIFO, on SQS and SNS alike."""
 
+import json
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -91,6 +93,17 @@ def test_a_wrong_checksum_is_unknown(sandbox, attributes):
     assert verdicts(reply) == [Verdict.SUCCEEDED, Verdict.UNKNOWN]
     assert reply.results[0].message_id == sandbox.messages()[0]["id"]
     assert reply.request_id
+
+
+@pytest.mark.parametrize(
+    ("omitted", "verdict"), [("MD5OfMessageAttributes", "succeeded"), ("MD5OfMessageBody", "unknown")]
+)
+def test_only_the_attributes_checksum_may_be_left_out(sandbox, omitted, verdict):
+    item = {"Id": "0", "MessageId": "m", "MD5OfMessageBody": "0cc175b9c0f1b6a831c399e269772661"}
+    item["MD5OfMessageAttributes"] = attributes_digest({"k": string("x")})
+    del item[omitted]
+    sandbox.rule("garbage", message=json.dumps({"Successful": [item]}))
+    assert verdicts(send(make(sandbox, "sqs", attributes="k=x"), "a")) == [verdict]
 
 
 def test_the_attribute_digest_is_the_one_that_sqs_gives():

@@ -1,11 +1,14 @@
 """Which sources have a turn now, and whether any still has something to do."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from django.utils import timezone
 
 from ledger.intake.sources import held
+from ledger.intake.sources.calls import WAIT
 from ledger.models import Source
+from ledger.providers.base import TargetError
 
 AT_ONCE = 6  # However many sources there are, they leave a process slots for delivery.
 
@@ -33,8 +36,23 @@ def unfinished(since: datetime, patience: float) -> bool:
         if broken_since := source.destination.held_at or source.failing_since:
             if now < max(since, broken_since) + timedelta(seconds=patience):
                 return True
-        elif room(source, now):
-            news = max(filter(None, (since, source.active_at, source.hidden_until)))
-            if not source.empty_at or source.empty_at < news:
-                return True
+        elif room(source, now) and not _emptied(source, since):
+            return True
     return False
+
+
+def _emptied(source: Source, since: datetime) -> bool:
+    if not source.empty_at or source.empty_at < max(filter(None, (since, source.active_at, source.hidden_until))):
+        return False
+    # What a killed worker had received is not in the ledger, and stays hidden for up to one visibility timeout.
+    return source.empty_at > since + timedelta(seconds=source.visibility + WAIT) or not _hides_more(source, since)
+
+
+@lru_cache
+def _hides_more(source: Source, since: datetime) -> bool:
+    """Whether the queue hides messages that the ledger does not know of. Each `drain` asks once."""
+    known = source.held.filter(visible_at__gt=timezone.now()).count()
+    try:
+        return source.reader.hidden() > known
+    except TargetError:
+        return False

@@ -151,6 +151,16 @@ def test_drain_waits_for_messages_that_a_lost_reply_has_hidden(batchops, destina
     assert (sandbox.accepted(), sandbox.remaining("inbox")) == ([body("a")], [])
 
 
+def test_drain_waits_for_messages_that_a_killed_worker_had_received(batchops, destination, source, sandbox):
+    destination()
+    inbox = source()
+    Source.objects.update(visibility=1)
+    sandbox.put("inbox", body("a"))
+    assert inbox.reader.receive(1, 1, 0)
+    batchops("drain")
+    assert (sandbox.accepted(), sandbox.remaining("inbox")) == ([body("a")], [])
+
+
 def test_rows_are_forgotten_once_no_queue_can_hold_their_message(inbox):
     inbox.held.filter(record__event_id="a").update(visible_at=ago(days=15))
     inbox.held.filter(record__event_id="b").update(deleted_at=ago(days=13))
