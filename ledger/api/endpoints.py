@@ -114,12 +114,12 @@ def endpoint(
                 for name, text in (query or {}).items()
             ],
             "responses": {
-                200: _content(signature.return_annotation),
-                "default": {"description": "What was wrong, as a sentence", **_content(Error)},
+                200: {"content": content_of(signature.return_annotation)},
+                "default": {"description": "What was wrong, as a sentence", "content": content_of(Error)},
             },
         }
         if body or takes:
-            extra["requestBody"] = {"required": True, **(_content(body.annotation) if body else {"content": takes})}
+            extra["requestBody"] = {"required": True, "content": content_of(body.annotation) if body else takes}
         summary, _, description = inspect.cleandoc(view.__doc__ or "").partition("\n\n")
         api.api_operation(
             [method],
@@ -164,7 +164,8 @@ def _json(value: object, status: int = 200) -> HttpResponse:
     return HttpResponse(msgspec.json.encode(value), status=status, content_type="application/json")
 
 
-def _content(shape: Any) -> dict[str, Any]:
+def content_of(shape: Any) -> dict[str, Any]:
+    """How the OpenAPI document describes a JSON body of this msgspec type."""
     (schema,), components = msgspec.json.schema_components([shape], ref_template="#/components/schemas/{name}")
     _schemas.update(components)
-    return {"content": {"application/json": {"schema": schema}}}
+    return {"application/json": {"schema": schema}}

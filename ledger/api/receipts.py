@@ -1,10 +1,14 @@
 """Consumers say what became of the messages that they got."""
 
+from collections import Counter
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
-from ledger.api.endpoints import Request, endpoint
+from ledger.api import bodies
+from ledger.api.endpoints import Request, content_of, endpoint
+from ledger.errors import Problem
 from ledger.intake.files.limits import TooLarge
 from ledger.transitions import evidence
 from ledger.transitions.change import Change
@@ -20,32 +24,43 @@ class Receipt(Struct):
     field: str | None = None
 
 
-class ReceiptAnswer(Struct):
-    token: str
-    result: Literal["recorded", "unknown_token"]
+class ReceiptAnswer(Struct, omit_defaults=True):
+    token: str | None
+    result: Literal["recorded", "unknown_token", "malformed"]
+    reason: str = ""
 
 
 class ReceiptAnswers(Struct):
     recorded: int
     unknown_tokens: int
+    malformed: int
     results: list[ReceiptAnswer]
 
 
-@endpoint("POST /receipts", ("consumer",))
-def post_receipts(request: Request, body: list[Receipt]) -> ReceiptAnswers:
+@endpoint("POST /receipts", ("consumer",), takes=content_of(list[Receipt]))
+def post_receipts(request: Request) -> ReceiptAnswers:
     """Report on messages.
 
     `token` is the message's attribute `batchops.receipt`. Receipts may repeat and come in any order, and `completed`
-    outranks `failed`. A token that is not one of ours harms no other receipt.
+    outranks `failed`. One that is malformed, or whose token is not one of ours, harms no other.
     """
-    if len(body) > MOST_RECEIPTS:
+    listed = bodies.decode(request, list[msgspec.Raw])
+    if len(listed) > MOST_RECEIPTS:
         raise TooLarge(f"A request may hold at most {MOST_RECEIPTS:,} receipts. Send it in parts.")
-    receipts = [evidence.Receipt(each.token, each.result, each.error or "", each.field or "") for each in body]
-    known = []
-    for start in range(0, len(receipts), STEP):
-        known += evidence.take_receipts(receipts[start : start + STEP], Change(actor=request.auth))
-    results = [
-        ReceiptAnswer(each.token, "recorded" if ours else "unknown_token")
-        for each, ours in zip(body, known, strict=True)
-    ]
-    return ReceiptAnswers(sum(known), len(known) - sum(known), results)
+    answers, receipts = {}, {}
+    for place, text in enumerate(listed):
+        try:
+            each = msgspec.json.decode(text, type=Receipt)
+            receipts[place] = evidence.Receipt(each.token, each.result, each.error or "", each.field or "")
+        except ValueError as error:
+            answers[place] = ReceiptAnswer(None, "malformed", f"{error}.")
+    if answers and not receipts:  # A consumer that gets them all wrong must not be told 200.
+        raise Problem(f"No receipt is well formed. The first: {answers[0].reason}")
+    sound, known = list(receipts.values()), []
+    for start in range(0, len(sound), STEP):
+        known += evidence.take_receipts(sound[start : start + STEP], Change(actor=request.auth))
+    for (place, receipt), ours in zip(receipts.items(), known, strict=True):
+        answers[place] = ReceiptAnswer(receipt.token, "recorded" if ours else "unknown_token")
+    counts = Counter(answer.result for answer in answers.values())
+    results = [answers[place] for place in range(len(listed))]
+    return ReceiptAnswers(counts["recorded"], counts["unknown_token"], counts["malformed"], results)
