@@ -64,7 +64,9 @@ class _Drain:
 
     def _chores(self, everything: bool) -> None:
         for name, at in self.next_chore.items():
-            if everything or time.monotonic() >= at:
+            if everything and (finish := CHORES[name].finish):
+                finish(lambda: not self.crew.stopping.is_set())
+            elif everything or time.monotonic() >= at:
                 self.crew.chore(name)
                 self.next_chore[name] = time.monotonic() + CHORES[name].every
 

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from ledger.delivery import finding
 from ledger.delivery.backlog import due_destinations
-from ledger.delivery.finding import find_unknowns
 from ledger.delivery.loop import deliver
 from ledger.intake import sources, uploads
 from ledger.models import Tally
@@ -39,6 +39,8 @@ class Chore:
     every: float  # Seconds.
     run: Callable[[], object]
     in_drain: bool = True
+    # Where `run` does only a part: all of it, while `keep_going()`, for a `drain` that is about to end.
+    finish: Callable[[Callable[[], bool]], object] | None = None
 
 
 WORK = {
@@ -53,7 +55,7 @@ CHORES = {
     "abandon": Chore(1, lambda: abandon_overdue(timezone.now())),
     "fold": Chore(2, Tally.fold),
     "previews": Chore(30, actions.forget_previews, in_drain=False),
-    "find": Chore(10, find_unknowns),
+    "find": Chore(10, finding.find_some, finish=finding.find_all),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),

@@ -1,6 +1,8 @@
 """Settles unknowns by looking for them at the destination, where its kind can. Not finding one proves nothing."""
 
 import logging
+import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from django.utils import timezone
@@ -14,26 +16,38 @@ from ledger.transitions.rows import current_revisions, read_records
 log = logging.getLogger(__name__)
 
 STEP = 100
+TURN = 2  # Seconds.
 # How far this process has got with each destination, so that unknowns that are never found do not hide the rest.
 _reached: dict[int, int] = {}
 
 
-def find_unknowns() -> None:
-    doubtful = Tally.by("destination", Tally.STATE, label=State.UNKNOWN)
-    for destination in Destination.objects.filter(id__among=list(doubtful), held_at=None):
-        if destination.provider.contract.can_find:
-            try:
-                _look(destination)
-            except TargetError as error:
-                log.warning("Could not look for unknown records at %s: %s", destination, error)
+def find_some() -> None:
+    """Goes on only while it finds something, since each read costs the destination capacity."""
+    for destination in _searchable():
+        ends = time.monotonic() + TURN
+        while True:
+            _reached[destination.pk], found = _look(destination, _reached.get(destination.pk, 0))
+            if not (_reached[destination.pk] and found and time.monotonic() < ends):
+                break
 
 
-def _look(destination: Destination) -> None:
-    unknown = Record.objects.filter(destination=destination, is_open=True, state=State.UNKNOWN)
-    ids = list(
-        unknown.filter(id__gt=_reached.get(destination.pk, 0)).order_by("id").values_list("id", flat=True)[:STEP]
-    )
-    _reached[destination.pk] = ids[-1] if len(ids) == STEP else 0
+def find_all(keep_going: Callable[[], bool]) -> None:
+    for destination in _searchable():
+        after = 0
+        while keep_going() and (after := _look(destination, after)[0]):
+            pass
+
+
+def _searchable() -> list[Destination]:
+    """Held ones too: the lost replies that made the unknowns may be what holds it."""
+    doubtful = Destination.objects.filter(id__among=list(Tally.by("destination", Tally.STATE, label=State.UNKNOWN)))
+    return [destination for destination in doubtful if destination.provider.contract.can_find]
+
+
+def _look(destination: Destination, after: int) -> tuple[int, bool]:
+    """One step past the record `after`. Returns where the next begins, or 0 at the end, and whether it found any."""
+    unknown = Record.objects.filter(destination=destination, is_open=True, state=State.UNKNOWN, id__gt=after)
+    ids = list(unknown.order_by("id").values_list("id", flat=True)[:STEP])
     rows = read_records(ids)
     revisions, entries = current_revisions(rows), {}
     for row in rows:
@@ -43,6 +57,11 @@ def _look(destination: Destination) -> None:
                 row.event_id, revision.payload, revision.typed_attributes(), row.group_key, revision.token
             )
             entries[row.id, revision.number] = destination.provider.prepare(message)
-    if entries:
-        found = destination.provider.find(list(entries.values()))
-        confirm_found(dict(key for key, there in zip(entries, found, strict=True) if there), timezone.now())
+    try:
+        there = destination.provider.find(list(entries.values())) if entries else []
+    except TargetError as error:
+        log.warning("Could not look for unknown records at %s: %s", destination, error)
+        return 0, False
+    if found := dict(key for key, seen in zip(entries, there, strict=True) if seen):
+        confirm_found(found, timezone.now())
+    return ids[-1] if len(ids) == STEP else 0, bool(found)

@@ -78,6 +78,7 @@ class Contract:
     resend_window: float = 0  # Seconds for which the provider ignores a repeated token.
     can_find: bool = False  # `Provider.find` works.
     carries_receipts: bool = False
+    overwrites: bool = False  # A record replaces whatever an earlier one of its group wrote.
 
 
 class TargetError(Problem):

@@ -17,7 +17,7 @@ from ledger.providers.fields import pattern_field
 
 MAX_ITEM_BYTES = 409_600
 MAX_KEY_BYTES = (2048, 1024)
-MAX_READ = 100
+MAX_READ, MAX_READ_BYTES = 100, 16_000_000
 WRITTEN = Result(Verdict.SUCCEEDED)
 UNPROCESSED = Result(
     Verdict.THROTTLED, "Unprocessed", "DynamoDB left the item unwritten, usually for lack of capacity."
@@ -49,7 +49,9 @@ class DynamoDb(AwsProvider):
         return list(self.facts["key"])
 
     def declare(self) -> Contract:
-        return Contract("BatchWriteItem", 25, 16 * 1_048_576, MAX_ITEM_BYTES, "key", ordered=True, can_find=True)
+        return Contract(
+            "BatchWriteItem", 25, 16 * 1_048_576, MAX_ITEM_BYTES, "key", ordered=True, can_find=True, overwrites=True
+        )
 
     def inspect(self) -> dict[str, Any]:
         table = self.ask("describe_table", "Table", essential=True, TableName=self.target)
@@ -110,8 +112,10 @@ class DynamoDb(AwsProvider):
         keys = {self._key(e.wire): {name: e.wire[name] for name, _ in self.key_schema} for e in entries}
         wanted = list(keys.values())
         stored: dict[tuple[str, ...], Value] = {}
-        for start in range(0, len(wanted), MAX_READ):
-            request = {"Keys": wanted[start : start + MAX_READ], "ConsistentRead": True}
+        # DynamoDB leaves keys unread once its reply is full.
+        step = min(MAX_READ, MAX_READ_BYTES // max((entry.size for entry in entries), default=1))
+        for start in range(0, len(wanted), step):
+            request = {"Keys": wanted[start : start + step], "ConsistentRead": True}
             tables = self.ask("batch_get_item", "Responses", RequestItems={self.target: request})
             try:
                 stored |= {self._key(item): respelt({"M": item})["M"] for items in tables.values() for item in items}

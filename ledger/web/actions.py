@@ -19,6 +19,7 @@ from ledger.transitions import verbs
 from ledger.transitions.verbs import VERBS
 from ledger.triage import actions, users
 from ledger.triage.actions.control import FASTEST
+from ledger.triage.actions.reports import OVERWRITES, may_overwrite
 from ledger.triage.filters import Filters
 from ledger.web.access import Request, allow
 from ledger.web.forms import posted
@@ -92,8 +93,9 @@ def act(request: Request, verb: str) -> HttpResponse:
         raise Problem("Select some records first.")
     if len(items) > 1:
         return show_preview(request, actions.preview(chosen, items, request.actor, "a selection"))
-    description = f"record {get_object_or_404(Record, pk=items[0].record_id).event_id}"
-    if chosen.needs_reason or chosen is verbs.ASSIGN:
+    record = get_object_or_404(Record, pk=items[0].record_id)
+    description = f"record {record.event_id}"
+    if chosen.needs_reason or chosen is verbs.ASSIGN or may_overwrite(chosen.name, record.destination):
         return show_preview(request, actions.preview(chosen, items, request.actor, description))
     return _report(request, actions.perform(chosen, items, request.actor, description))
 
@@ -180,7 +182,7 @@ def _about(action: Action, actor: Actor) -> dict[str, Any]:
     return {
         "action": action,
         "verb": verb,
-        "warning": WARNINGS.get(verb),
+        "warning": OVERWRITES if may_overwrite(verb.name, action.destination) else WARNINGS.get(verb),
         "skips": actions.skips(action, actor),
         "may_steer": actor.may(actions.role_for(action)),
         "trial": actions.TRIAL,

@@ -4,11 +4,14 @@ import json
 
 import pytest
 
-from ledger.delivery.finding import find_unknowns
-from ledger.models import Record
+from ledger.delivery import finding
+from ledger.models import Activity, Record
 from ledger.roles import SYSTEM
-from ledger.triage import destinations
-from tests.providers.kinds import BUILT_IN, body
+from ledger.transitions import verbs
+from ledger.triage import actions, destinations
+from ledger.upkeep.verify import verify
+from tests.providers.kinds import BUILT_IN, body, send
+from tests.support.sources import act
 
 
 def states():
@@ -50,5 +53,62 @@ def test_a_dynamodb_unknown_is_settled_only_by_finding_its_item(sandbox, destina
     sandbox.rule(fault, times=1)
     submit(destination(kind="dynamodb"), [body("a")])
     drain()
-    find_unknowns()
     assert (states(), sandbox.stats()["calls"]) == ({"a": state}, 1)
+
+
+def test_drain_settles_every_unknown_that_it_can_find_though_they_hold_the_table(sandbox, destination, submit, drain):
+    sandbox.rule("reset", "lost")
+    sandbox.rule("drop")
+    orders = destination(kind="dynamodb")
+    submit(orders, [body(n, "lost") for n in range(100)])
+    drain()
+    submit(orders, [body(n) for n in range(100, 125)])
+    drain()
+    assert states() == {str(n): "unknown" if n < 100 else "succeeded" for n in range(125)}
+    assert Activity.objects.filter(verb="held").exists()
+    assert verify() == []
+
+
+def test_a_worker_looks_further_each_time_and_goes_on_while_it_finds(sandbox, destination, submit, drain, monkeypatch):
+    monkeypatch.setattr(finding, "STEP", 2)
+    monkeypatch.setattr(finding, "_reached", {})
+    sandbox.rule("reset", times=1)
+    orders = destination(kind="dynamodb")
+    submit(orders, [body(n) for n in range(7)])
+    drain()
+    send(orders.provider, *map(body, range(2, 7)))
+    finding.find_some()
+    assert "succeeded" not in states().values()
+    finding.find_some()
+    assert list(states().values()).count("succeeded") == 5
+
+
+def test_an_older_item_with_the_same_key_settles_nothing(sandbox, destination, submit, drain):
+    sandbox.configure("orders", key={"sku": "N"})
+    sandbox.rule("reset", "second")
+    submit(destination(kind="dynamodb"), [{"id": name, "sku": 1} for name in ("first", "second", "third")])
+    drain()
+    assert states() == {"first": "succeeded", "second": "unknown", "third": "pending"}
+
+
+def test_an_equal_item_settles_a_replay_and_is_not_written_again(sandbox, destination, submit, drain):
+    submit(destination(kind="dynamodb"), [body("a")])
+    drain()
+    sandbox.rule("reset", times=1)
+    act(verbs.REPLAY, "a")
+    drain()
+    assert (states(), len(sandbox.accepted()), verify()) == ({"a": "succeeded"}, 1, [])
+
+
+@pytest.mark.parametrize(("kind", "told"), [("dynamodb", True), ("sqs", False)])
+def test_a_person_is_told_before_a_record_can_replace_a_newer_item(destination, submit, client_as, kind, told):
+    submit(destination(kind=kind), [body("a")])
+    act(verbs.DISCARD, "a")
+    assert (
+        "newer record" in actions.in_words(actions.preview(verbs.RESTORE, Record.objects.all(), SYSTEM, ""), SYSTEM)
+    ) == told
+    record = Record.objects.get()
+    page = client_as("operator").post(
+        "/actions/new/restore/", {"record": f"{record.pk}:{record.version}"}, headers={"HX-Request": "true"}
+    )
+    assert (b"newer record" in page.content, states()) == (told, {"a": "discarded" if told else "pending"})
