@@ -12,6 +12,7 @@ SHOWN_DIGITS = 9  # What its general format may save, at the least, of one that 
 _NUMBER = re.compile(
     r"(\(?)([-+]?)[$€£]?\s?([0-9][0-9.,' ]{0,400}|[.,][0-9]{1,400})([eE][-+]?[0-9]{1,3})?\s?([%$€£]?)\)?"
 )
+_FRACTION = re.compile(r"(-?)([0-9]{1,15}) ([0-9]{1,9})/([1-9][0-9]{0,8})")
 _EXPONENT = re.compile(r"-?[0-9](?:[.,][0-9]+)?E[-+][0-9]{2,3}")
 _MONTH = r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _DAY = rf"[0-9]{{1,4}}(?:[-/.][0-9]{{1,4}}){{1,2}}|(?:[0-9]{{1,2}}[-/. ]*)?{_MONTH}(?:[-/, ]*[0-9]{{1,4}}){{0,2}}"
@@ -33,7 +34,9 @@ class Damage(NamedTuple):
 def damage(old: str, new: str, is_text: bool = True) -> Damage | None:
     """What a spreadsheet seems to have done to make `new`, which differs from the exported `old`."""
     if old.strip() and new.strip() == old.strip():
-        return Damage("Spaces were added") if len(new) > len(old) else None
+        if len(new) > len(old):
+            return Damage("Spaces were added")
+        return Damage("Spaces around the number were dropped") if is_text and _readings(new) else None
     if _ERROR.fullmatch(new):
         return Damage("It shows a spreadsheet error", edited=True)
     spellings = _TRUTH.get(old.strip().lower(), ())
@@ -68,7 +71,9 @@ def _zeros(text: str) -> int:
 
 def _readings(text: str) -> list[Decimal]:
     """What it is worth with a decimal point, and with a decimal comma."""
-    if not (match := _NUMBER.fullmatch(text)):
+    if mixed := _FRACTION.fullmatch(text):
+        return [Decimal(f"{mixed[1]}1") * (int(mixed[2]) + Decimal(mixed[3]) / int(mixed[4]))]
+    if not (match := _NUMBER.fullmatch(f"-{text[:-1]}" if text.endswith("-") else text)):
         return []
     bracket, sign, digits, exponent, unit = match.groups("")
     found = []

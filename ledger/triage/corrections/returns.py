@@ -102,9 +102,13 @@ class Return:
             lines = _from_sheet(reading)
         elif any(fold(name) == fold(sheets.EVENT_ID) for name in reading.fields):
             raise Problem(f"The column {sheets.KEY} is missing. It says which record each row is for.")
+        elif not reading.fields and not reading.count():
+            raise Problem("The file holds no rows.")
         elif not self.destination:
             raise Problem("This file was not exported for correction. Choose the destination that its records are for.")
-        elif set(reading.fields) >= _EXPORTED:
+        elif set(map(fold, reading.fields)) >= set(map(fold, _EXPORTED)):
+            spelling = {"required": [*_EXPORTED, "destination"]}
+            reading = files.read(self.file, self.name, encoding=self.encoding, schema=spelling, id_field="event_id")
             lines = _from_export(reading, self.destination)
         else:
             reading = imports.read(self.destination, self.file, self.name, self.id_field, self.encoding)
@@ -235,8 +239,8 @@ def _from_export(reading: files.Reading, destination: Destination) -> Iterator[L
 
     for row in reading.rows():
         cell, text, revision = (payloads.text_at(row.document, name) for name in ("event_id", "payload", "revision"))
-        error = row.error
-        if not error and not re.fullmatch("[0-9]{1,9}", revision.strip()):
+        error, revision = row.error, re.sub(r"[.,]0+\Z", "", revision.strip())
+        if not error and not re.fullmatch("[0-9]{1,9}", revision):
             error = "Its revision is missing or was changed."
         if not error and payloads.text_at(row.document, "destination") not in ("", destination.name):
             error = f"It was not exported from {destination}."

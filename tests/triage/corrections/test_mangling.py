@@ -83,3 +83,11 @@ def test_an_edit_that_a_spreadsheet_went_on_to_change_is_recognised(old, new):
 )
 def test_a_persons_edit_is_not_taken_for_damage(old, new):
     assert damage(old, new) is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(" 12", "12"), ("5-", "-5"), ("1.234,50-", "-1234,5"), ("1 1/2", "1.5"), ("-2 1/3", "-2.33333333333333")],
+)
+def test_text_that_libreoffice_reads_as_a_number_is_not_taken_for_an_edit(old, new):
+    assert damage(old, new).edited is False

@@ -193,6 +193,19 @@ def test_an_edited_csv_export_is_taken(failed, subject, apply, save):
     assert (subject("0012").payload, subject("b").payload) == (FIXED, '{"id": "b",\r\n "ok": "x"}')
 
 
+def test_an_export_is_known_however_its_headings_and_numbers_are_written(failed, save):
+    orders = failed([ORDER])
+    (row,) = table(export(Record.objects.all(), "csv"))
+    row = {name.replace("_", " ").title(): cell for name, cell in (row | {"payload": FIXED, "revision": "1.0"}).items()}
+    assert preview(save([row]), orders)[0].items.get().payload == FIXED
+
+
+def test_an_empty_file_is_called_that(tmp_path):
+    (path := tmp_path / "back.csv").touch()
+    with pytest.raises(Problem, match="holds no rows"):
+        preview(path)
+
+
 def test_a_table_of_whole_payloads_keeps_types_and_mangled_values(failed, subject, apply, save):
     orders = failed([ORDER])
     row = {name: values.plain(node.raw) for name, node in outline(FIXED).children.items()}
