@@ -97,8 +97,8 @@ def _show(request: Request, record: Record, form: Form, seen: Seen, **more: Any)
     if more.get("do") == "check" and request.htmx:
         return render(request, "corrections/editor.html#checked", context)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    wrong = [each for each in form.fields if (each.error or each.suspect) and not each.is_heading and not each.locked]
     editable = [each for each in form.fields if not each.is_heading and not each.locked]
+    wrong = [each for each in editable if each.error or each.suspect] + [each for each in editable if each.retyped]
     context |= {
         "kinds": values.KINDS.items(),
         "draft": payloads.dump(form.base) if form.base != opened else "",

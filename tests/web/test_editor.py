@@ -118,6 +118,12 @@ def test_a_type_changes_as_the_schema_or_the_person_says(editor):
     assert payload() == '{"id": "a", "count": 2, "zip": "01234"}'
 
 
+def test_a_type_that_was_changed_for_the_person_is_explained_and_has_the_focus(editor):
+    page = editor('{"id": "a", "country": "DE", "count": "2"}')
+    assert "so this is filled in for you" in page.words
+    assert f'aria-describedby="say-{page.keys["count"]}" autofocus' in page.response.text
+
+
 def test_fields_are_filled_in_added_and_removed(editor):
     schema = {
         "required": ["to"],
