@@ -82,12 +82,14 @@ def inside(installation, function, *arguments):
 
 def delivery_rate(sandbox, count, start, share=1):
     """Records a second as the sandbox sees them, from the first tenth on, which leaves out starting up."""
-    before, deadline = sandbox.stats()["accepted"], time.monotonic() + 900
+    before = sandbox.stats()["accepted"]
     start()
-    marks = []
+    marks, last, moved_at = [], 0, time.monotonic()
     for goal in (count // 10, int(count * share)):
         while (seen := sandbox.stats()["accepted"] - before) < goal:
-            if time.monotonic() > deadline:
+            if seen > last:
+                last, moved_at = seen, time.monotonic()
+            elif time.monotonic() - moved_at > 45:
                 raise TimeoutError(f"Only {seen} of {count} records arrived.")
             time.sleep(0.02)
         marks.append((seen, time.monotonic()))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
 
-from django.db import InterfaceError, OperationalError, connection, transaction
+from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from ledger.delivery import health
@@ -21,8 +21,7 @@ from ledger.transitions.settling import settle
 
 log = logging.getLogger(__name__)
 
-POLL = 0.02
-GATHER = 0.025
+POLL = 0.03
 PATIENCE = 60  # Seconds for which a loop that must stop still tries to save its replies.
 
 # Outlives each bounded run, so that a throttled sender does not start again at full speed.
@@ -51,7 +50,7 @@ class Loop:
     def run(self, keep_going: Callable[[], bool]) -> None:
         failing_since = None
         while True:
-            for call in self.sender.collect(POLL, GATHER):
+            for call in self.sender.collect(POLL):
                 self.pace.learn(call)
                 self.answered.append(call)
                 del self.sizes[call.batch_id]
@@ -79,9 +78,8 @@ class Loop:
         calls = self._exchange(due) if had_replies or (due and self._room()) else []
         if due and self.destination.held_at and not self.sender.in_flight:
             calls = self._probe()
-        for call in calls:
-            self.sizes[call.batch_id] = sum(entry.size for entry in call.entries)
-            self.sender.start(self.destination.provider, call)
+        self.sizes |= {call.batch_id: sum(entry.size for entry in call.entries) for call in calls}
+        self.sender.start(self.destination.provider, calls)
         if due and not self.sender.in_flight and not had_replies:
             time.sleep(POLL)
         return bool(due or self.sender.in_flight)
@@ -92,7 +90,7 @@ class Loop:
 
     def _exchange(self, claiming: bool) -> list[Call]:
         calls = []
-        with transaction.atomic():
+        with sets.guarded():
             # The weakest lock only keeps the target from changing, so that workers on a healthy destination
             # with no order and no rate do not wait for each other.
             destination = self._read("FOR KEY SHARE")
@@ -112,7 +110,7 @@ class Loop:
 
     def _probe(self) -> list[Call]:
         """A read-only call first, where it is permitted, and then a single record."""
-        with transaction.atomic():
+        with sets.guarded():
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
             if destination.paused_at or not destination.probe_at or destination.probe_at > now:
                 return []
@@ -123,7 +121,7 @@ class Loop:
             trouble = None
         except TargetError as error:
             trouble = None if error.forbidden else error.result
-        with transaction.atomic():
+        with sets.guarded():
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
             if destination.paused_at or not destination.held_at:
                 return []
@@ -137,7 +135,6 @@ class Loop:
         return calls
 
     def _read(self, lock: str) -> Destination:
-        sets.guard_transaction()
         query = f"SELECT * FROM ledger_destination WHERE id = %s {sets.locking(lock)}"
         self.destination = Destination.objects.raw(query, [self.destination.pk])[0]
         return self.destination

@@ -1,11 +1,12 @@
 """Makes calls on a pool of threads that touch no database."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from queue import Empty, SimpleQueue
 
 from ledger.delivery.health import WITHDRAWN
 from ledger.providers.base import Provider, Reply, Result, Verdict
@@ -20,26 +21,25 @@ class Sender:
         self.pool = ThreadPoolExecutor(concurrency, "send")
         self.halted = False  # Calls that have not started are then withdrawn.
         self.in_flight = 0
-        self._answered = SimpleQueue[Call]()
+        self._answered = deque[Call]()
+        self._enough = threading.Event()
 
-    def start(self, provider: Provider, call: Call) -> None:
-        self.in_flight += 1
-        self.pool.submit(self._send, provider, call)
+    def start(self, provider: Provider, calls: Sequence[Call]) -> None:
+        self.in_flight += len(calls)
+        for call in calls:
+            self.pool.submit(self._send, provider, call)
 
-    def collect(self, wait: float, gather: float) -> list[Call]:
-        """Waits for a reply, then a little for more: a transaction costs much the same for many as for one."""
-        calls: list[Call] = []
-        deadline = time.monotonic() + wait
-        try:
-            while self.in_flight:
-                enough = len(calls) >= self.concurrency
-                calls.append(self._answered.get(timeout=0 if enough else max(0, deadline - time.monotonic())))
-                self.in_flight -= 1
-                if len(calls) == 1:
-                    deadline = time.monotonic() + gather
-        except Empty:
-            pass
+    def collect(self, wait: float) -> list[Call]:
+        """Waits a little for many replies, as a transaction costs much the same for them as for one."""
+        self._enough.clear()
+        if not self._has_enough():
+            self._enough.wait(wait)
+        calls = [self._answered.popleft() for _ in range(len(self._answered))]
+        self.in_flight -= len(calls)
         return calls
+
+    def _has_enough(self) -> bool:
+        return len(self._answered) >= min(self.in_flight, self.concurrency)
 
     def _send(self, provider: Provider, call: Call) -> None:
         began = time.monotonic()
@@ -52,4 +52,6 @@ class Sender:
             log.exception("Batch %s failed unexpectedly", call.batch_id)
             call.reply = Reply(failure=Result(Verdict.UNKNOWN, type(error).__name__, "The call failed unexpectedly."))
         call.duration_ms, call.entries = round((time.monotonic() - began) * 1000), []
-        self._answered.put(call)
+        self._answered.append(call)
+        if self._has_enough():
+            self._enough.set()

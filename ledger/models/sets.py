@@ -4,7 +4,8 @@ Rows travel as JSON in a single parameter. The ORM spends more time on a row tha
 sqlite3 gives up the interpreter lock for each row it steps over, then queues behind every sending thread.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from itertools import starmap
@@ -12,7 +13,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 import msgspec
-from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import Model
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -33,18 +34,23 @@ def locking(clause: str) -> str:
     return clause if on_postgres() else ""
 
 
-def guard_transaction() -> None:
-    """For the rest of the transaction, PostgreSQL keeps to indexes and does not wait long on a frozen process.
+_GUARDS = dict.fromkeys(
+    ("enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_hashjoin", "enable_mergejoin", "jit"), "off"
+) | {"idle_in_transaction_session_timeout": "15s"}
+_GUARD = "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in _GUARDS.items())
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """A transaction in which PostgreSQL keeps to indexes, and does not wait long on a frozen process.
 
     Live states fill and empty faster than statistics are gathered, and a plan that sorts the backlog for each claim
     makes delivery quadratic.
     """
-    if on_postgres():
-        execute(
-            """SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off;
-            SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off;
-            SET LOCAL idle_in_transaction_session_timeout = '15s'"""
-        )
+    with transaction.atomic():
+        if on_postgres():
+            execute(_GUARD)
+        yield
 
 
 def among(column: str, values: Iterable[int] | Iterable[str]) -> tuple[str, str]:

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from django.db import transaction
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally, sets
@@ -29,26 +27,20 @@ ABANDON_STEP = 200
 REPLY_COLUMNS = ("replied", "duration_ms", "request_id", "http_status", "error_code", "error_message")
 
 
-class BatchRow(Struct, array_like=True, gc=False):
-    id: int
-    settled_at: datetime | None
-    replied: bool
-
-
 def settle(destination: Destination, calls: Sequence[Call], now: datetime) -> None:
     """Records each call's reply, once. A call with no reply is abandoned. Must run in a transaction."""
     change = Change(now)
-    change.lock([row.id for call in calls for row in call.rows])
-    chosen, ids = sets.among("id", [call.batch_id for call in calls])
-    batches = sets.select(
-        BatchRow, f"FROM ledger_batch WHERE {chosen} ORDER BY id {sets.locking('FOR NO KEY UPDATE')}", [ids]
-    )
-    leased = {batch.id for batch in batches if not batch.settled_at}
+    rows = change.lock([row.id for call in calls for row in call.rows])
+    # Only settling takes records out of `sending`, and it takes a batch's all at once.
+    leased = {row.batch_id for row in rows if row.state == State.SENDING}
     _settle(change, destination, [call for call in calls if call.batch_id in leased])
     change.save()
-    abandoned = {batch.id for batch in batches if batch.settled_at and not batch.replied}
     for call in calls:
-        if call.reply and call.batch_id in abandoned:
+        if (
+            call.reply
+            and call.batch_id not in leased
+            and Batch.objects.filter(pk=call.batch_id, replied=False).exists()
+        ):
             _settle_late(destination, call, now)
 
 
@@ -58,9 +50,8 @@ def abandon_overdue(now: datetime) -> None:
         abandon(batch, now)
 
 
-@transaction.atomic
+@sets.guarded()  # Frozen here, a worker would stop every other at this batch.
 def abandon(batch: Batch, now: datetime) -> None:
-    sets.guard_transaction()  # Frozen here, a worker would stop every other at this batch.
     rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
     settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
 

@@ -59,8 +59,7 @@ def step(now: datetime) -> bool:
     """One short transaction. Returns whether it found anything to do."""
     if not current().days:
         return False
-    with taking_turns(), transaction.atomic():
-        sets.guard_transaction()
+    with taking_turns(), sets.guarded():
         retention = Retention.objects.select_for_update(skip_locked=True).filter(pk=1).first()
         if not retention or not retention.days:
             return False

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
-from django.db import transaction
 from django.utils import timezone
 
 from ledger.intake.sources import arrivals, held, turns
@@ -60,8 +59,7 @@ class Loop:
         deletes, extensions = self._look(answers) if going else ([], [])
         if not (answers or deletes or extensions):
             return
-        with transaction.atomic():
-            sets.guard_transaction()
+        with sets.guarded():
             self.source, now = self.sources.select_for_update(of=["self"], no_key=True).get(), timezone.now()
             _note_polls(self.source, answers.polls, now)
             arrivals.commit(self.source, examined, now)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from itertools import accumulate
 
-from django.db import transaction
 from django.utils import timezone
 from msgspec import Struct
 
@@ -34,8 +33,7 @@ def due() -> list[int]:
 def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
     """Takes steps until the action ends or has to wait."""
     while keep_going():
-        with transaction.atomic():
-            sets.guard_transaction()
+        with sets.guarded():
             action = Action.objects.select_for_update().filter(pk=pk, due_at__isnull=False).first()
             if not action:
                 return
