@@ -8,7 +8,8 @@ from msgspec import Meta, Struct, field
 
 from ledger import models
 from ledger.api.endpoints import Request, at_least, endpoint
-from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, numbered, page, record_ids, shaped
+from ledger.api.lookups import numbered, record_ids
+from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
 from ledger.errors import Problem
 from ledger.roles import Actor
 from ledger.text import plural, storable

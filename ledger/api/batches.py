@@ -7,7 +7,8 @@ from msgspec import Struct, field
 
 from ledger import models
 from ledger.api.endpoints import Request, at_least, endpoint
-from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, numbered, page, shaped
+from ledger.api.lookups import numbered
+from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
 from ledger.roles import Actor
 from ledger.triage.masking import readable
 

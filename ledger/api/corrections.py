@@ -9,7 +9,8 @@ from msgspec import Meta, Struct
 from ledger import models
 from ledger.api.actions import Action, Choice, described
 from ledger.api.endpoints import Request, at_least, endpoint
-from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, destination_named, record_ids
+from ledger.api.lookups import destination_named, record_ids
+from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page
 from ledger.api.records import records_page
 from ledger.errors import Problem
 from ledger.models.walk import by_size

@@ -46,7 +46,9 @@ class Token(HttpBearer):
         if not actor:
             raise HttpError(401, "Send a token that is in force, in the header 'Authorization: Bearer TOKEN'.")
         if actor.role not in self.roles:
-            raise Forbidden(f"This needs a token with the role {' or '.join(self.roles)}, not {actor.role}.")
+            raise Forbidden(
+                f"A token with the role {actor.role} cannot do this. Roles that can: {', '.join(self.roles)}."
+            )
         return actor
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:

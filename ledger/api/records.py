@@ -11,7 +11,8 @@ from ninja.errors import HttpError
 
 from ledger.api import bodies
 from ledger.api.endpoints import Request, at_least, endpoint
-from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, destination_named, page, record_ids
+from ledger.api.lookups import destination_named, record_ids
+from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
 from ledger.intake import files, take
 from ledger.models import Record
 from ledger.models.walk import STEP_BYTES

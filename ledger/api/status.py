@@ -8,7 +8,7 @@ from django.utils import timezone
 from msgspec import Struct
 
 from ledger.api.endpoints import Request, at_least, endpoint
-from ledger.api.finding import USUAL_LIMIT, Cursor, Limit, Page, page
+from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
 from ledger.models import Destination, Tally
 from ledger.triage import causes
 from ledger.triage.status import status

@@ -1,3 +1,4 @@
+import json
 import random
 from datetime import timedelta
 
@@ -84,6 +85,15 @@ def test_a_malformed_receipt_is_reported_and_harms_no_other(sent, api):
     assert [each["result"] for each in answer["results"]] == ["malformed"] * 6 + ["recorded"]
     assert (answer["recorded"], answer["malformed"]) == (1, 6) and "$.result" in answer["results"][3]["reason"]
     assert standing() == ("succeeded", "failed", True)
+
+
+def test_half_a_character_anywhere_loses_no_receipt(sent, api):
+    (token,) = sent("a")
+    sound = {"token": token, "result": "failed", "error": "Cut \ud83e", "field": "\ud83e"}
+    receipts = [sound | {"token": "\ud83e"}, sound | {"result": "\ud83e"}, sound]
+    answer = api("consumer").post("/receipts", json.dumps(receipts)).json()
+    assert [each["result"] for each in answer["results"]] == ["unknown_token", "malformed", "recorded"]
+    assert Record.objects.get().error_message == "Cut \ufffd"
 
 
 def test_a_request_with_no_sound_receipt_or_too_many_changes_nothing(sent, post):

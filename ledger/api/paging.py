@@ -1,20 +1,16 @@
-"""What a path names, and lists a page at a time."""
+"""Turns rows into items, a page at a time."""
 
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from ninja import Query
-from ninja.errors import HttpError
 
 from ledger.errors import Problem
-from ledger.models import Destination, Record
 from ledger.models.keyset import DAMAGED, beyond
-from ledger.text import UNSTORABLE, storable
 
-M = TypeVar("M", bound=Model)
 S = TypeVar("S", bound=msgspec.Struct)
 T = TypeVar("T")
 
@@ -48,29 +44,6 @@ def page(
         return Page(items, None)
     place = [str(getattr(found[len(items) - 1], name.lstrip("-"))) for name in order]
     return Page(items, urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("="))
-
-
-def numbered(rows: QuerySet[M], pk: int) -> M:
-    if found := rows.filter(pk=pk).first():
-        return found
-    raise HttpError(404, f"There is no {rows.model._meta.verbose_name} {pk}.")
-
-
-def destination_named(name: str) -> Destination:
-    """Unlike `Destination.named`, it does not list the others to a producer."""
-    if found := Destination.objects.filter(name=storable(name)).first():
-        return found
-    raise HttpError(404, f"There is no destination called '{storable(name, 80)}'.")
-
-
-def record_ids(destination: Destination, event_ids: Sequence[str]) -> list[int]:
-    storables = [event_id for event_id in event_ids if not UNSTORABLE.search(event_id)]
-    found = Record.objects.filter(event_id__among=storables).values_list("destination", "event_id", "id")
-    ids = {event_id: pk for owner, event_id, pk in found if owner == destination.pk}
-    for event_id in event_ids:
-        if event_id not in ids:
-            raise HttpError(404, f"{destination} has no record with the event ID '{storable(event_id, 300)}'.")
-    return [ids[event_id] for event_id in event_ids]
 
 
 def shaped(shape: type[S], row: object, **given: object) -> S:

@@ -1,0 +1,35 @@
+"""What a request names, or else a 404."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from django.db.models import Model, QuerySet
+from ninja.errors import HttpError
+
+from ledger.models import Destination, Record
+from ledger.text import UNSTORABLE, storable
+
+M = TypeVar("M", bound=Model)
+
+
+def numbered(rows: QuerySet[M], pk: int) -> M:
+    if found := rows.filter(pk=pk).first():
+        return found
+    raise HttpError(404, f"There is no {rows.model._meta.verbose_name} {pk}.")
+
+
+def destination_named(name: str) -> Destination:
+    """Unlike `Destination.named`, it does not list the others to a producer."""
+    if found := Destination.objects.filter(name=storable(name)).first():
+        return found
+    raise HttpError(404, f"There is no destination called '{storable(name, 80)}'.")
+
+
+def record_ids(destination: Destination, event_ids: Sequence[str]) -> list[int]:
+    storables = [event_id for event_id in event_ids if not UNSTORABLE.search(event_id)]
+    found = Record.objects.filter(event_id__among=storables).values_list("destination", "event_id", "id")
+    ids = {event_id: pk for owner, event_id, pk in found if owner == destination.pk}
+    for event_id in event_ids:
+        if event_id not in ids:
+            raise HttpError(404, f"{destination} has no record with the event ID '{storable(event_id, 300)}'.")
+    return [ids[event_id] for event_id in event_ids]
