@@ -58,6 +58,14 @@ def failed_entry(code: object, message: object, sender_fault: object = None) -> 
     return Result(verdict or Verdict.RETRYABLE, code or "Failed", checks.text(message))
 
 
+def failed_by_id(response: dict[str, Any]) -> list[tuple[Any, Result]]:
+    """Reads the `Failed` list of an SQS or SNS batch."""
+    return [
+        (item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault")))
+        for item in checks.objects(response.get("Failed"))
+    ]
+
+
 def coded_result(id_key: str, failed: Callable[[Any, Any], Result] = failed_entry) -> Callable[[Any], Result]:
     """Reads results that hold either an ID under `id_key` or an ErrorCode."""
 

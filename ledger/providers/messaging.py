@@ -11,7 +11,7 @@ from ledger import payloads
 from ledger.errors import Flaw
 from ledger.providers import checks, fields
 from ledger.providers.aws import AwsProvider, AwsSettings
-from ledger.providers.aws_errors import failed_entry
+from ledger.providers.aws_errors import failed_by_id
 from ledger.providers.base import RECEIPT_ATTRIBUTE, Attributes, Contract, Entry, Message, Result
 
 MAX_ATTRIBUTES = 10
@@ -123,9 +123,7 @@ class Messaging(AwsProvider):
             for item in checks.objects(response.get("Successful"))
             if (entry := sent.get(checks.text(item.get("Id"))))
         ]
-        for item in checks.objects(response.get("Failed")):
-            found.append((item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault"))))
-        return checks.by_id(sent, found)
+        return checks.by_id(sent, found + failed_by_id(response))
 
     def accepted(self, item: dict[str, Any], entry: Entry) -> Result:
         """Reads one item of the reply's `Successful` list."""

@@ -1,10 +1,10 @@
 """Amazon SQS, standard and FIFO, through SendMessageBatch."""
 
 import os
-import re
 from collections.abc import Sequence
 from hashlib import md5
 from typing import Any
+from urllib.parse import urlsplit
 
 from ledger.providers import checks
 from ledger.providers.base import Attributes, Contract, Entry, Result, Verdict
@@ -12,8 +12,12 @@ from ledger.providers.fields import UrlField
 from ledger.providers.messaging import Messaging, MessagingSettings, attribute_value
 
 MAX_BYTES = 1_048_576
-_AWS_HOST = re.compile(r"https?://[\w.-]+\.(amazonaws\.(com|com\.cn|eu)|api\.aws)(:\d+)?/")
+AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws")
 MISMATCH = Result(Verdict.UNKNOWN, "ChecksumMismatch", "The queue stored a message whose checksum is not this one's.")
+
+
+def on_aws(url: str) -> bool:
+    return (urlsplit(url).hostname or "").endswith(AWS_DOMAINS)
 
 
 class SqsSettings(MessagingSettings):
@@ -27,7 +31,7 @@ class SqsSettings(MessagingSettings):
         url = self.cleaned_data.get("queue_url")
         redirected = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_SQS")
         # boto3 ignores the host in a queue's URL, and would call AWS itself.
-        if url and not _AWS_HOST.match(url) and self.cleaned_data.get("endpoint_url") == "" and not redirected:
+        if url and not on_aws(url) and self.cleaned_data.get("endpoint_url") == "" and not redirected:
             self.add_error("endpoint_url", "The queue's URL is not one of AWS's, so give its server's address here.")
 
 

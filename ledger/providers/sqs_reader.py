@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from ledger.providers import checks
 from ledger.providers.aws import make_client
-from ledger.providers.aws_errors import failed_entry, target_error
+from ledger.providers.aws_errors import failed_by_id, target_error
 from ledger.providers.base import Attributes, Result, TargetError, Verdict
 
 MOST_ENTRIES = 10
@@ -117,9 +117,7 @@ class QueueReader:
         except TargetError as error:
             return [error.result] * len(entries)
         found = [(item.get("Id"), DONE) for item in checks.objects(response.get("Successful"))]
-        for item in checks.objects(response.get("Failed")):
-            found.append((item.get("Id"), failed_entry(item.get("Code"), item.get("Message"), item.get("SenderFault"))))
-        return checks.by_id(sent, found)
+        return checks.by_id(sent, found + failed_by_id(response))
 
     def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
         try:

@@ -51,12 +51,16 @@ def clean(form_classes: tuple[type[forms.Form], ...], given: Mapping[str, Any]) 
     return {name: value for form in bound for name, value in form.cleaned_data.items()}
 
 
-def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Destination:
-    actor.require("admin")
+def check_name(name: str) -> None:
     if not NAME.fullmatch(name):
         raise BadFields(
             name="A name has up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit."
         )
+
+
+def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Destination:
+    actor.require("admin")
+    check_name(name)
     destination = _inspected(Destination(name=name, kind=kind, settings=_clean(kind, settings)))
     try:
         with transaction.atomic():

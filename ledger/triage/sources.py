@@ -14,7 +14,7 @@ from ledger.providers.base import TargetError
 from ledger.providers.sqs import SqsSettings
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.triage.destinations import NAME, clean
+from ledger.triage.destinations import check_name, clean
 
 DEFAULTS = SourcePolicy()
 FIXED = ("queue_url", "dead_letter")
@@ -57,10 +57,7 @@ def named(name: str) -> Source:
 
 def add(name: str, destination: Destination, settings: Mapping[str, Any], actor: Actor) -> Source:
     actor.require("admin")
-    if not NAME.fullmatch(name):
-        raise Problem(
-            "A name has up to 64 letters, digits, hyphens and underscores, and starts with a letter or digit."
-        )
+    check_name(name)
     taken = Problem(f"There is already a source called '{name}'.")
     if Source.objects.filter(name=name).exists():
         raise taken

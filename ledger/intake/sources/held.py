@@ -89,7 +89,8 @@ def extension(source: Source, message: Held, now: datetime) -> int:
 def claim(source: Source, deletes: Sequence[Held], extensions: Sequence[Held], now: datetime) -> list[tuple[Held, int]]:
     """Returns the extensions that can still be made. The others' messages come back, to be received afresh."""
     sets.update(SourceMessage, {"id": [m.id for m in deletes]}, {"delete_at": now + CLAIM})
-    extensions = _current(extensions)
+    handles = _handles(extensions)
+    extensions = [m for m in extensions if handles.get(m.id) == m.handle]
     spans = [(m, span) for m in extensions if m.visible_at > now and (span := extension(source, m, now)) > 0]
     going = {m.id for m, _ in spans}
     again = now + min(CLAIM, timedelta(seconds=source.visibility / 5))  # Also when a failed one is tried again.
@@ -148,23 +149,16 @@ def settle_extensions(source: Source, answers: Sequence[Answer]) -> None:
     sets.update(SourceMessage, {"id": [m.id for m in extended]}, columns)
 
 
-class _Handle(Struct, array_like=True, gc=False):
-    id: int
-    handle: str
-
-
-def _current(messages: Sequence[Held]) -> list[Held]:
-    """Without those that were deleted or redelivered meanwhile: an older handle's success may mean nothing."""
-    if not messages:
-        return []
-    chosen, ids = sets.among("id", [message.id for message in messages])
-    handles = {row.id: row.handle for row in sets.select(_Handle, f"FROM ledger_sourcemessage WHERE {chosen}", [ids])}
-    return [message for message in messages if handles.get(message.id) == message.handle]
+def _handles(messages: Sequence[Held]) -> dict[int, str]:
+    """As they are now, since a message may have been deleted or redelivered meanwhile."""
+    rows = SourceMessage.objects.filter(id__among=[message.id for message in messages])
+    return dict(rows.values_list("id", "handle")) if messages else {}
 
 
 def _still_current(answers: Sequence[Answer]) -> list[Answer]:
-    current = {(message.id, message.handle) for message in _current([message for message, _ in answers])}
-    return list({m.id: (m, result) for m, result in answers if (m.id, m.handle) in current}.values())
+    """An older handle's success may mean nothing."""
+    handles = _handles([message for message, _ in answers])
+    return list({m.id: (m, result) for m, result in answers if handles.get(m.id) == m.handle}.values())
 
 
 def forget_old() -> None:

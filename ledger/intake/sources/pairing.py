@@ -7,8 +7,7 @@ from urllib.parse import urlsplit
 from ledger.errors import Problem
 from ledger.models import Acknowledge, Destination, Source
 from ledger.providers.aws import region_in
-
-AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws")
+from ledger.providers.sqs import on_aws
 
 
 def check_pairing(source: Source, destination: Destination) -> None:
@@ -25,8 +24,8 @@ def same_queue(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 
 
 def _place(settings: Mapping[str, Any]) -> tuple[object, ...]:
-    server = urlsplit(settings.get("endpoint_url") or settings["queue_url"])
-    host, path = server.hostname or "", urlsplit(settings["queue_url"]).path.strip("/")
-    if host.endswith(AWS_DOMAINS):
+    url, path = settings.get("endpoint_url") or settings["queue_url"], urlsplit(settings["queue_url"]).path.strip("/")
+    if on_aws(url):
         return (path,)
-    return path, "localhost" if host in ("127.0.0.1", "::1") else host, server.port
+    server = urlsplit(url)
+    return path, "localhost" if server.hostname in ("127.0.0.1", "::1") else server.hostname, server.port
