@@ -18,10 +18,13 @@ from ledger.roles import Actor
 from ledger.sandbox import Sandbox
 from ledger.text import plural
 from ledger.transitions import verbs
-from ledger.triage import destinations
+from ledger.triage import actions, destinations
+from ledger.triage.filters import Filters
 
 DAYS = 8
 SPOILT = 0.025
+# The share of entries that fail, by days ago. The later outage leaves enough for a requeue to be careful.
+OUTAGES = {6: 0.4, 2: 0.8}
 
 
 def send_in(imported: Import, documents: Sequence[Document], now: datetime | None = None) -> list[Taken]:
@@ -40,6 +43,8 @@ class Past:
 
     def live(self) -> int:
         """Returns the ID of the batch of eight."""
+        self._go_to(days=DAYS + 1)
+        Activity.objects.update(at=self.now)  # The users and destinations were there before the first order.
         for days in range(DAYS, 0, -1):
             self._go_to(days=days, hours=2)
             self._night(days)
@@ -53,6 +58,8 @@ class Past:
             self._checkout(self.orders, self.shop.orders(6, self.now))
         self._go_to(seconds=20)
         batch_id = self._batch_of_eight()
+        refused = Filters.parse({"destination": self.customers.name}, self.people["operator"])
+        actions.perform(verbs.SEND_FOR_CORRECTION, refused.records(), refused.actor, refused.describe())
         for word, advice in shop.ADVICE.items():
             Cause.objects.filter(pattern__contains=word).update(note=advice)
         Tally.fold()
@@ -65,8 +72,8 @@ class Past:
         name = f"marketplace-{self.now:%Y-%m-%d}.jsonl"
         if days_ago == 1:  # The export ran over its own start, and one order had changed meanwhile.
             orders += [*orders[:3], orders[3] | {"total": orders[3]["total"] + 5}]
-        if days_ago in (6, 2):
-            with self._incident("retryable", '"city": "Lyon"', code="InternalError", rate=0.75):
+        if days_ago in OUTAGES:
+            with self._incident("retryable", code="InternalError", rate=OUTAGES[days_ago]):
                 self._file(self.orders, name, orders)
                 self._wait_out_retries(self.orders)
         else:
@@ -128,6 +135,8 @@ class Past:
     def _file(self, destination: Destination, name: str, documents: Sequence[Document]) -> None:
         about = {"name": name, "rows": len(documents), "actor": self.people["operator"].name, "created_at": self.now}
         send_in(Import.objects.create(destination=destination, origin="file", **about), documents, self.now)
+        summary = f"Imported {name}: {plural(len(documents), 'row')}"
+        Activity.log(self.people["operator"], "imported", summary, destination=destination, at=self.now)
         self._deliver(destination)
 
     def _checkout(self, destination: Destination, documents: Sequence[Document]) -> None:

@@ -11,7 +11,7 @@ from ledger.demo.past import Past
 from ledger.models import Attempt, Batch, Cause, Record, Rejection, Revision, State
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import verbs
-from ledger.triage import users
+from ledger.triage import actions, users
 
 pytestmark = pytest.mark.once  # The demo is always on SQLite.
 
@@ -58,6 +58,7 @@ def test_the_ledger_tells_what_the_sandbox_saw(past, sandbox):
     assert Rejection.objects.get().code == Rejection.CONFLICT
     failures = Record.objects.filter(is_open=True)
     assert {record.state for record in failures} == set(State.OPEN)
+    assert failures.filter(error_code="InternalError").count() > actions.watching.LARGE
     assert len({record.first_failed_at.date() for record in failures}) >= 7
     assert timezone.now() - timedelta(minutes=10) < Batch.objects.latest("started_at").started_at < timezone.now()
 
