@@ -1,4 +1,4 @@
-"""The geometry of the chart of outcomes. Horizontal measures are percentages, so it fits any width."""
+"""The geometry of the chart of outcomes. Its measures are percentages, so it fits any box."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ledger.models import Outcome, Tally
 from ledger.models.tally import hour_of, start_of
 from ledger.templatetags.components import tone
 
-TOP, BASE = 18, 168  # Pixels from the upper edge.
+TOP, BASE = 8, 90  # From the upper edge.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def outcomes(span: Span, now: datetime) -> tuple[str, dict[str, int]]:
     ceiling = _round_up(max(column.total() for column in columns))
     grid = format_html_join(
         "",
-        '<line x2="100%" y1="{0}" y2="{0}"/><text y="{0}" dy="-5">{1}</text>',
+        '<line x2="100%" y1="{0}%" y2="{0}%"/><text y="{0}%" dy="-5">{1}</text>',
         [(TOP, _short(ceiling)), ((TOP + BASE) // 2, _short(ceiling // 2)), (BASE, "0")],
     )
     drawn = (
@@ -42,8 +42,7 @@ def outcomes(span: Span, now: datetime) -> tuple[str, dict[str, int]]:
         for place, counts in enumerate(columns)
     )
     svg = format_html(
-        '<svg class="chart" height="{}" role="img" aria-label="Attempts in the last {}: {}">{}{}</svg>',
-        BASE + 20,
+        '<svg class="chart" role="img" aria-label="Attempts in the last {}: {}">{}{}</svg>',
         span.label,
         _listed(totals),
         grid,
@@ -57,26 +56,25 @@ def _column(span: Span, place: int, start: datetime, counts: Counter[str], ceili
     left, top, parts = 7 + place * width, float(BASE), []
     for outcome in Outcome.ALL:
         if counts[outcome]:
-            height = max(2, counts[outcome] / ceiling * (BASE - TOP))  # One failure among thousands still shows.
+            height = max(1, counts[outcome] / ceiling * (BASE - TOP))  # One failure among thousands still shows.
             top -= height
             parts.append(
                 (tone(outcome), f"{left + width * 0.15:.2f}", f"{top:.1f}", f"{width * 0.7:.2f}", f"{height:.1f}")
             )
     label = ""
-    if place % 4 == 2:
+    # A day is named under its noon, so that its columns lie around the name.
+    if place % 4 == 2 if span.hours == 1 else start.hour <= 12 < start.hour + span.hours:
         text = f"{start:%H:%M}" if span.hours == 1 else f"{start:%a} {start.day}"
-        label = format_html(
-            '<text x="{}%" y="{}" text-anchor="middle">{}</text>', f"{left + width / 2:.2f}", BASE + 17, text
-        )
+        label = format_html('<text x="{}%" y="99%" text-anchor="middle">{}</text>', f"{left + width / 2:.2f}", text)
     return format_html(
-        '<g><title>From {}: {}</title><rect class="slot" x="{}%" y="{}" width="{}%" height="{}"/>{}</g>{}',
+        '<g><title>From {}: {}</title><rect class="slot" x="{}%" y="{}%" width="{}%" height="{}%"/>{}</g>{}',
         f"{start:%a %H:%M}",
         _listed({outcome: counts[outcome] for outcome in Outcome.ALL}),
         f"{left:.2f}",
         TOP,
         f"{width:.2f}",
         BASE - TOP,
-        format_html_join("", '<rect class="{}" x="{}%" y="{}" width="{}%" height="{}"/>', parts),
+        format_html_join("", '<rect class="{}" x="{}%" y="{}%" width="{}%" height="{}%"/>', parts),
         label,
     )
 
@@ -87,8 +85,8 @@ def _listed(counts: dict[str, int]) -> str:
 
 def _round_up(most: int) -> int:
     """A round number, with a round half, that is at least `most`."""
-    unit: int = 10 ** (len(str(most)) - 1)
-    return next(step * unit for step in (2, 4, 6, 8, 10) if step * unit >= most)
+    unit: int = 10 ** max(0, len(str(most)) - 2)
+    return next(step * unit for step in (2, 4, 6, 8, 10, 12, 16, 20, 30, 40, 60, 80, 100) if step * unit >= most)
 
 
 def _short(count: int) -> str:

@@ -23,7 +23,10 @@ def test_it_accounts_for_every_record(orders, viewer):
     response = viewer.get("/")
     text = words(response)
     assert "1 of 6 records may or may not have arrived" in text
-    assert "Records 6 in 1 destination Succeeded 2 33.3% of all Under way 0 0 sending Failed 3" in text
+    assert (
+        "Records 6 in 1 destination Succeeded 2 33.3% of all Under way 0 pending or sending Failed 3 of 4 open failures"
+        in text
+    )
     for task in ("1 unknown", "1 out of attempts", "1 invalid", "1 rejected row", "1 with support"):
         assert task in text
     assert response.context["outcomes"] == {"succeeded": 2, "retryable": 1, "permanent": 3, "unknown": 1}
