@@ -25,7 +25,7 @@ _LIST_INDEX = re.compile(r"\.\d+(?=[.:])")
 
 def pattern_of(code: str, message: str) -> str:
     message = message[:1000]  # Masking hostile text takes the square of its length.
-    masked = _LIST_INDEX.sub(".…", message) if code in _OUR_CODES else _VARIABLE.sub("…", message)
+    masked = _LIST_INDEX.sub(".*", message) if code in _OUR_CODES else _VARIABLE.sub("…", message)
     return " ".join(masked.split())[:200]
 
 

@@ -268,7 +268,7 @@ def _label(name: str, value: Any) -> str:
         return f"{name} {timezone.localtime(value):%Y-%m-%d %H:%M %Z}"
     match name:
         case "cause":
-            return f"cause {value.pk} ({value.code or 'no code'} at {value.destination})"
+            return f"cause {value.pk}: {value.code or 'no code'} at {value.destination}"
         case "import":
             return f"import {value.name}"
         case "batch":

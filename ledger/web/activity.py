@@ -34,7 +34,7 @@ class Filters(forms.Form):
     kind = forms.ChoiceField(required=False, widget=PlainSelect)
     destination = forms.ChoiceField(required=False, widget=PlainSelect)
     since = _time("From")
-    until = _time("Before")
+    until = _time("Until")
 
     def __init__(self, data: Any) -> None:
         super().__init__(data)

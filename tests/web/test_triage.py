@@ -6,9 +6,11 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ledger.models import Action, Import
+from ledger.models import Action, Import, Record
+from ledger.transitions import verbs
+from ledger.triage import actions
 from ledger.upkeep.verify import verify
-from tests.support.bench import Bench
+from tests.support.bench import OPERATOR, Bench
 from tests.web.reading import words
 
 HTMX = {"HX-Request": "true"}
@@ -144,3 +146,18 @@ def test_queries_do_not_grow_with_the_ledger(bench, operator):
     bench.add(*(f"e{n}" for n in range(200)))
     bench.answer("retryable", "permanent", "succeeded", "unknown")
     assert list(counts()) == before and max(before) <= 16
+
+
+def test_a_careful_action_says_what_it_waits_for(client_as):
+    bench = Bench(max_attempts=2, backoff=100)
+    bench.add(*(f"e{number}" for number in range(30)))
+    for _ in range(2):
+        bench.answer("retryable")
+        bench.wait(101)
+    action = actions.preview(verbs.REQUEUE, Record.objects.all(), OPERATOR, "all")
+    actions.run(actions.start(action, OPERATOR, careful=True).pk)
+    bench.answer("retryable")
+    actions.run(action.pk)
+    page = client_as("viewer").get(f"/actions/{action.pk}/").text
+    assert "Waiting for the next attempt of 20 records. No more are sent meanwhile" in page
+    assert page.count("It was retryable.") == page.count("Next attempt <time") == 20

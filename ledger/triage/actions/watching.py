@@ -135,7 +135,7 @@ def waiting_for(action: Action, watched: Sequence[Watched]) -> tuple[str, str]:
         return Action.DESTINATION, f"Waiting for {destination}, which is {destination.condition}."
     if not (retried := sum(row.retried for row in unsent)):
         return Action.DELIVERY, ""
-    note = f"Waiting for the next attempt of {plural(retried, 'record')} that failed again."
+    note = f"Waiting for the next attempt of {plural(retried, 'record')}."
     if action.left and _could_halt(action, watched):
         note += " No more are sent meanwhile, and it halts if the attempts run out."
     return Action.DELIVERY, note

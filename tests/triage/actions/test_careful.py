@@ -89,7 +89,7 @@ def test_throttled_records_are_waited_for(failed, turn):
     action = turn(begin())
     bench.answer("throttled")
     assert (turn(action).status, action.done) == ("running", 20)
-    assert action.note.startswith("Waiting for the next attempt of 20 records that failed again. No more are sent")
+    assert action.note.startswith("Waiting for the next attempt of 20 records. No more are sent")
     bench.wait(101)
     bench.answer("succeeded")
     assert turn(action).done == 60
