@@ -15,7 +15,7 @@ from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
 from ledger.delivery.pace import Pace
 from ledger.delivery.sender import Sender
 from ledger.models import Destination, sets
-from ledger.providers.base import TargetError
+from ledger.providers.base import Provider, TargetError
 from ledger.transitions.sending import Call
 from ledger.transitions.settling import settle
 
@@ -23,7 +23,9 @@ log = logging.getLogger(__name__)
 
 POLL = 0.03
 PATIENCE = 60  # Seconds for which a loop that must stop still tries to save its replies.
+MOST_IDLE = 8  # Destinations whose connections stay open between runs. Hundreds would use up the file handles.
 
+_idle: dict[int, Provider] = {}
 # Outlives each bounded run, so that a throttled sender does not start again at full speed.
 _paces = defaultdict[tuple[int, datetime], Pace](Pace)
 
@@ -31,12 +33,17 @@ _paces = defaultdict[tuple[int, datetime], Pace](Pace)
 def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable[[], datetime] = timezone.now) -> None:
     """Returns once nothing is due or `keep_going` says no, and the calls in flight are settled."""
     loop = Loop(Destination.objects.get(pk=destination_id), clock)
+    _idle.pop(destination_id, None)
     with loop.sender.pool:
         try:
             loop.run(keep_going)
         except Exception:
             loop.run(lambda: False)  # Whatever went wrong, replies that are lost become unknowns.
             raise
+    _idle[destination_id] = loop.destination.provider
+    for longest_idle in list(_idle)[:-MOST_IDLE]:
+        if provider := _idle.pop(longest_idle, None):
+            provider.close()
 
 
 class Loop:
@@ -116,6 +123,7 @@ class Loop:
                 return []
             health.schedule_probe(destination, now)
             destination.save(update_fields=health.FIELDS)
+        destination.provider.close()  # Someone may have put the credentials right.
         try:
             destination.provider.inspect()
             trouble = None

@@ -4,6 +4,7 @@ import re
 import threading
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any, ClassVar
 from zlib import crc32
 
@@ -60,6 +61,7 @@ def make_client(service: str, settings: Mapping[str, Any], target: str = "", **c
     to take the region from. `config` overrides options of botocore's Config.
     """
     import boto3
+    import botocore.session
     from botocore.config import Config
 
     timeout = settings.get("timeout") or 10
@@ -69,13 +71,24 @@ def make_client(service: str, settings: Mapping[str, Any], target: str = "", **c
         "read_timeout": timeout,
         "max_pool_connections": settings.get("concurrency") or 10,
     }
-    # A session of its own, as boto3's shared one is not thread-safe.
-    return boto3.Session(profile_name=settings.get("profile") or None).client(
+    # A session of its own, as boto3's shared one is not thread-safe and never reads credentials again.
+    core = botocore.session.get_session()
+    session = boto3.Session(profile_name=settings.get("profile") or None, botocore_session=core)
+    core.register_component("data_loader", _service_models())
+    return session.client(
         service,
         region_name=settings.get("region") or region_in(target) or None,
         endpoint_url=settings.get("endpoint_url") or None,
         config=Config(**options | config),
     )
+
+
+@cache
+def _service_models() -> Any:
+    """Shared, as each session would otherwise read and keep 7 MB of them."""
+    from botocore.loaders import create_loader
+
+    return create_loader()
 
 
 class _Call(threading.local):
@@ -108,10 +121,15 @@ class AwsProvider(Provider):
 
     @property
     def client(self) -> Any:
-        if self._client is None:
+        if (client := self._client) is None:
             with self._lock:
-                self._client = self._client or self._connect()
-        return self._client
+                client = self._client = self._client or self._connect()
+        return client
+
+    def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            client.close()
 
     def _connect(self) -> Any:
         client = make_client(self.service, self.settings, self.target, parameter_validation=False)

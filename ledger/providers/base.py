@@ -129,6 +129,9 @@ class Provider(ABC):
     def send(self, entries: Sequence[Entry]) -> Reply:
         """Makes exactly one request, with each entry's position as its entry ID."""
 
+    def close(self) -> None:  # noqa: B027
+        """Lets go of connections and credentials. The next call makes them afresh."""
+
     def find(self, entries: Sequence[Entry]) -> Sequence[bool]:
         """Which entries are at the destination, exactly as sent. Raises TargetError."""
         return [False] * len(entries)

@@ -59,6 +59,9 @@ class Http(Provider):
         size, timeout = self.settings.get("concurrency") or 10, self.settings.get("timeout") or 10
         return urllib3.PoolManager(maxsize=size, timeout=timeout, retries=False)
 
+    def close(self) -> None:
+        self.pool.clear()
+
     def declare(self) -> Contract:
         # Each entry counts a comma, and the last one needs none.
         room = self.settings["max_bytes"] - len(self.before) - len(self.after) + 1

@@ -21,7 +21,7 @@ def probed(times):
 def test_a_broken_destination_is_held_and_resumes_with_no_record_harmed(destination, submit, sandbox, fault):
     added = destination(max_attempts=1, concurrency=4)
     submit(added, orders(300))
-    added.provider.client.close()  # A connection that closes as it is written to would rightly leave doubt.
+    added.provider.close()  # A connection that closes as it is written to would rightly leave doubt.
     sandbox.outage(fault)
     with draining() as drain:
         wait_until(probed(2))
@@ -43,6 +43,17 @@ def test_an_outage_does_not_turn_the_backlog_into_unknowns(destination, submit, 
         drain.join(60)
     assert states()["unknown"] <= 10 * (health.UNCLEAR_CALLS + 2 * 2)
     assert states()["succeeded"] == 1000 - states()["unknown"] == len(sandbox.accepted())
+
+
+def test_a_probe_reads_the_credentials_again(destination, submit, drain, sandbox, monkeypatch):
+    added = destination()
+    submit(added, orders(5))
+    sandbox.outage("bad_credentials")
+    assert drain(hold_wait=0.1)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "rotated")
+    sandbox.outage(None)
+    assert drain() == []
+    assert added.provider.client._get_credentials().access_key == "rotated"
 
 
 def test_drain_gives_up_on_a_hold_that_lasts(destination, submit, drain, sandbox):

@@ -146,6 +146,16 @@ def test_a_batch_that_is_too_late_is_not_sent(destination, submit, sandbox):
     assert list(Record.objects.values_list("state", "charged", "error_code")) == [("retrying", 0, "Withdrawn")] * 3
 
 
+def test_only_a_few_idle_destinations_keep_their_connections(destination, submit, monkeypatch):
+    monkeypatch.setattr(loop, "MOST_IDLE", 2)
+    added = [destination(f"d{n}", linger=0) for n in range(4)]
+    for each in added:
+        submit(each, orders(1))
+        deliver(each.pk, lambda: True)
+    assert [bool(each.provider._client) for each in added] == [False, False, True, True]
+    assert states() == {"succeeded": 4}
+
+
 def test_statements_do_not_grow_with_the_number_of_records(destination, submit):
     counts = []
     for name, size in (("small", 10), ("large", 300)):
