@@ -13,6 +13,7 @@ from ledger import payloads
 from ledger.errors import Flaw, Problem
 from ledger.intake.rows import Row, id_field_of
 from ledger.models import Destination, Import, PrunedCorrection, Rejection, Revision, State, Tally, sets
+from ledger.models.walk import in_steps
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.admitting import Candidate, admit
 from ledger.transitions.causes import digest
@@ -21,7 +22,7 @@ from ledger.transitions.rejections import open_deltas
 
 NEW, DUPLICATE, REJECTED = "new", "duplicate", "rejected"
 LONGEST_EVENT_ID = 256
-STEP_ROWS, STEP_BYTES = 4000, 8 * 2**20  # What one short transaction takes.
+STEP_ROWS = 4000  # What one short transaction takes.
 
 
 class Taken(Struct, gc=False):
@@ -64,15 +65,7 @@ def take(imported: Import, rows: Iterable[Row], id_field: str = "", now: datetim
 
 
 def steps(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    step, size = [], 0
-    for row in rows:
-        step.append(row)
-        size += len(row.payload)
-        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
-            yield step
-            step, size = [], 0
-    if step:
-        yield step
+    return in_steps(rows, lambda row: len(row.payload), STEP_ROWS)
 
 
 class Examiner:

@@ -1,12 +1,28 @@
 """Goes through any number of records in flat memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from django.db.models import QuerySet
 
 from ledger.models.record import Record
 
 STEP_ROWS, STEP_BYTES = 2000, 8 * 2**20
+
+T = TypeVar("T")
+
+
+def in_steps(things: Iterable[T], size_of: Callable[[T], int], rows: int = 0) -> Iterator[list[T]]:
+    """Each step ends at so many rows, or once it holds STEP_BYTES."""
+    step, size, rows = list[T](), 0, rows or STEP_ROWS
+    for thing in things:
+        step.append(thing)
+        size += size_of(thing)
+        if len(step) >= rows or size >= STEP_BYTES:
+            yield step
+            step, size = [], 0
+    if step:
+        yield step
 
 
 def by_size(records: QuerySet[Record]) -> Iterator[list[int]]:

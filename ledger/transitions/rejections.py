@@ -52,7 +52,7 @@ def use(rejection: Rejection, version: int, actor: Actor, reason: str = "") -> N
 
 def brings_attributes(rejection: Rejection) -> bool:
     """Only a relayed message can have any, so a row that came another way leaves its record's as they are."""
-    return rejection.imported.origin == "source"
+    return bool(rejection.imported.origin == "source")
 
 
 def close(ids: Sequence[int], resolution: str, actor: Actor) -> int:

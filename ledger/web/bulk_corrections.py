@@ -136,7 +136,7 @@ def upload_sheet(request: Request) -> HttpResponseBase:
         return HttpResponse(_refusal(problem))
 
 
-def _reopened(file: UploadedFile) -> BinaryIO:
+def _reopened(file: "UploadedFile[bytes]") -> BinaryIO:
     if isinstance(file, TemporaryUploadedFile):
         return Path(file.temporary_file_path()).open("rb")
     file.seek(0)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import filterfalse, takewhile
+from itertools import filterfalse
 from math import inf
 from pathlib import Path
 from typing import BinaryIO, Self, TextIO
@@ -98,4 +98,4 @@ def _sample(source: Source) -> bytes:
         block = next(filterfalse(bytes.isascii, iter(partial(stream.read, BLOCK), b"")), b"")
         if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             return block[:2]
-        return block + bytes(takewhile(lambda byte: 0x80 <= byte < 0xC0, stream.read(3)))  # The rest of a character.
+        return block + re.sub(rb"(?s)[^\x80-\xbf].*", b"", stream.read(3))  # To the end of its last character.

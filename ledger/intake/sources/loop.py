@@ -13,8 +13,8 @@ from django.utils import timezone
 
 from ledger.intake.sources import arrivals, held, turns
 from ledger.intake.sources.calls import WAIT, Answers, Calls, Poll
-from ledger.intake.take import STEP_BYTES
 from ledger.models import Source, sets
+from ledger.models.walk import STEP_BYTES
 from ledger.providers.base import Verdict
 from ledger.providers.sqs_reader import MOST_ENTRIES
 

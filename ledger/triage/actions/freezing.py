@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from types import SimpleNamespace
@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from ledger.errors import Problem
 from ledger.models import Action, ActionItem, Import, Record, State, sets
-from ledger.models.walk import STEP_BYTES, STEP_ROWS
+from ledger.models.walk import in_steps
 from ledger.roles import Actor
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.rows import read_records
@@ -72,7 +72,7 @@ def begin_preview(verb: Verb, actor: Actor, description: str, imported: Import |
 
 
 def add_items(action: Action, actor: Actor, items: Iterable[Item]) -> None:
-    for step in _steps(items):
+    for step in in_steps(items, lambda item: len(item.payload or "")):
         _freeze_items(action, VERBS[action.verb], actor, step)
 
 
@@ -161,17 +161,6 @@ def _refusal(verb: Verb, actor: Actor, facts: Sequence[Fact], **known: object) -
     if all(answer == last for _, answer in answers):
         return last
     return Case(*(When(test, then=answer) for test, answer in answers), default=last)
-
-
-def _steps(items: Iterable[Item]) -> Iterator[list[Item]]:
-    step, size = list[Item](), 0
-    for item in items:
-        step.append(item)
-        size += len(item.payload or "")
-        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
-            yield step
-            step, size = [], 0
-    yield step
 
 
 def _freeze_items(action: Action, verb: Verb, actor: Actor, items: Sequence[Item]) -> None:

@@ -17,7 +17,7 @@ from ledger.intake import files, imports
 from ledger.intake.files.header import fold
 from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Record, Revision
-from ledger.models.walk import STEP_BYTES, STEP_ROWS, by_size
+from ledger.models.walk import by_size, in_steps
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.triage import actions
@@ -92,7 +92,7 @@ class Return:
     def preview(self, actor: Actor) -> Previewing:
         lines = self._lines()
         changed = bytearray((Record.objects.aggregate(last=Max("id"))["last"] or 0) + 1)  # Far smaller than a set.
-        steps = ((len(step), self._items(step, changed)) for step in _steps(lines))
+        steps = ((len(step), self._items(step, changed)) for step in in_steps(lines, lambda line: line.size))
         return Previewing(steps, actor, f"the file {self.name}")
 
     def _lines(self) -> Iterator[Line]:
@@ -187,17 +187,6 @@ def _exported(subject: Subject, number: int | None) -> Revision | None:
     if number in (None, current.number):
         return Revision(record_id=subject.row.id, number=current.number, token=current.token, payload=current.payload)
     return Revision.objects.filter(record=subject.row.id, number=number).first()
-
-
-def _steps(lines: Iterator[Line]) -> Iterator[list[Line]]:
-    step, size = list[Line](), 0
-    for line in lines:
-        step.append(line)
-        size += line.size
-        if len(step) >= STEP_ROWS or size >= STEP_BYTES:
-            yield step
-            step, size = [], 0
-    yield step
 
 
 def _from_sheet(table: files.Table) -> Iterator[Line]:
