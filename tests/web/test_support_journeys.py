@@ -91,7 +91,8 @@ def test_support_fixes_300_with_one_rule_and_50_through_a_spreadsheet(shop, sand
     expect(page.get_by_label("Field", exact=True)).to_have_value("currency")
     page.get_by_label("New value").fill("EUR")
     expect(page.locator("#trial")).to_contain_text("100 of the first 100 would then be valid")
-    page.get_by_role("button", name="Preview on all 300").click()
+    page.get_by_label("New value").fill("EUR")  # Its trial is still to come when the preview is asked for.
+    page.keyboard.press("Control+Enter")
     expect(page.locator("#examples ins").first).to_have_text('After: "EUR"')
     assert_accessible_in_both_themes(page)
     page.get_by_role("button", name="Correct and send 300 records").click()

@@ -1,9 +1,20 @@
-// A large preview sends its progress ahead of itself, in comments.
+// The forms whose preview appears beside them.
 "use strict";
-document.addEventListener("htmx:beforeSend", ({ target, detail: { xhr } }) => {
-  const busy = target.querySelector(".busy");
-  if (!busy) return;
-  const show = () => (busy.textContent = [...xhr.responseText.matchAll(/<!--(.*?)-->/gy)].at(-1)?.[1] ?? "Checking…");
-  show();
-  xhr.addEventListener("progress", show);
-});
+(() => {
+  const form = document.querySelector(".rule > form");
+
+  // A large preview sends its progress ahead of itself, in comments.
+  form.addEventListener("htmx:beforeSend", ({ detail: { xhr } }) => {
+    const latest = () => [...xhr.responseText.matchAll(/<!--(.*?)-->/gy)].at(-1)?.[1];
+    const show = () => (form.querySelector(".busy").textContent = latest() ?? "Checking…");
+    show();
+    xhr.addEventListener("progress", show);
+  });
+
+  // The trial of what was typed last comes after a delay, and must not replace a preview asked for meanwhile.
+  let last = "";
+  for (const name of ["input", "submit"]) form.addEventListener(name, () => (last = name));
+  form.addEventListener("htmx:confirm", (event) => {
+    if (event.detail.triggeringEvent?.type === "input" && last === "submit") event.preventDefault();
+  });
+})();
