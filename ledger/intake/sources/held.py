@@ -151,8 +151,8 @@ def settle_extensions(source: Source, answers: Sequence[Answer]) -> None:
 
 def _handles(messages: Sequence[Held]) -> dict[int, str]:
     """As they are now, since a message may have been deleted or redelivered meanwhile."""
-    rows = SourceMessage.objects.filter(id__among=[message.id for message in messages])
-    return dict(rows.values_list("id", "handle")) if messages else {}
+    ids = [message.id for message in messages]
+    return dict(SourceMessage.objects.filter(id__among=ids).values_list("id", "handle")) if ids else {}
 
 
 def _still_current(answers: Sequence[Answer]) -> list[Answer]:
