@@ -179,10 +179,11 @@ def listing(request: Request) -> HttpResponse:
 
 def _about(action: Action, actor: Actor) -> dict[str, Any]:
     verb = VERBS[action.verb]
+    overwrites = OVERWRITES if may_overwrite(verb.name, action.destination) else ""
     return {
         "action": action,
         "verb": verb,
-        "warning": OVERWRITES if may_overwrite(verb.name, action.destination) else WARNINGS.get(verb),
+        "warning": f"{WARNINGS.get(verb, '')} {overwrites}".strip(),
         "skips": actions.skips(action, actor),
         "may_steer": actor.may(actions.role_for(action)),
         "trial": actions.TRIAL,
