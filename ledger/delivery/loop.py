@@ -15,7 +15,7 @@ from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
 from ledger.delivery.pace import Pace
 from ledger.delivery.sender import Sender
 from ledger.models import Destination, sets
-from ledger.providers.base import Provider, TargetError
+from ledger.providers.base import Provider, Result, TargetError, Verdict
 from ledger.transitions.sending import Call
 from ledger.transitions.settling import settle
 
@@ -37,9 +37,12 @@ def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable
     with loop.sender.pool:
         try:
             loop.run(keep_going)
-        except Exception:
-            loop.run(lambda: False)  # Whatever went wrong, replies that are lost become unknowns.
+        except (OperationalError, InterfaceError):
+            loop.run(lambda: False)  # Replies that are lost become unknowns.
             raise
+        except Exception as error:
+            loop.hold_for(error)
+            loop.run(lambda: False)
     _idle[destination_id] = loop.destination.provider
     for longest_idle in list(_idle)[:-MOST_IDLE]:
         if provider := _idle.pop(longest_idle, None):
@@ -76,6 +79,18 @@ class Loop:
                 if not going and (not holding or time.monotonic() - failing_since > PATIENCE):
                     raise
                 time.sleep(0.2)
+
+    def hold_for(self, error: Exception) -> None:
+        """An error that nobody foresaw is the destination's fault: it then shows, and is tried again at leisure."""
+        why = Result(Verdict.FAULT, type(error).__name__, "Delivery failed unexpectedly. The worker's log says how.")
+        with sets.guarded():
+            destination = self._read("FOR NO KEY UPDATE")
+            if isinstance(error, TargetError):
+                why = error.result
+            elif destination.hold_code != why.code:
+                log.error("Delivery to %s failed unexpectedly", destination, exc_info=error)
+            health.hold(destination, why, self.clock())
+            destination.save(update_fields=health.FIELDS)
 
     def _step(self, claiming: bool) -> bool:
         """Returns whether there is more to do."""

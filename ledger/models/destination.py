@@ -8,6 +8,7 @@ from django.db import models
 from ledger.errors import Problem
 from ledger.providers import provider_class
 from ledger.providers.base import Provider
+from ledger.providers.missing import Missing
 from ledger.text import storable
 
 
@@ -70,7 +71,7 @@ class Destination(models.Model):
     @cached_property
     def provider(self) -> Provider:
         settings = msgspec.structs.asdict(self.policy) | self.settings
-        return _provider(self.kind, msgspec.json.encode([settings, self.facts]))
+        return _provider(self.kind, msgspec.json.encode([settings, self.facts], order="sorted"))
 
     @property
     def condition(self) -> str:
@@ -84,4 +85,8 @@ class Destination(models.Model):
 @lru_cache(maxsize=512)
 def _provider(kind: str, configuration: bytes) -> Provider:
     """Shared while the settings stay the same, so that connections stay open."""
-    return provider_class(kind)(*msgspec.json.decode(configuration))
+    try:
+        found = provider_class(kind)
+    except (Problem, ImportError):
+        found = Missing
+    return found(*msgspec.json.decode(configuration))

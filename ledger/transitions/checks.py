@@ -8,7 +8,7 @@ from msgspec import Struct
 from ledger import payloads, schemas
 from ledger.errors import Flaw
 from ledger.models import Destination
-from ledger.providers.base import Attributes, Entry, Message
+from ledger.providers.base import Attributes, Entry, Message, TargetError
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.causes import digest
 
@@ -54,7 +54,7 @@ class Checks:
                 raise flaws[0]
         try:
             return self.provider.prepare(message)
-        except Flaw:
+        except (Flaw, TargetError):
             raise
         except Exception as error:  # One record that trips a provider up must not stop the others.
             log.exception("Could not prepare record %r", message.event_id)

@@ -163,8 +163,8 @@ def unknowns_in_words(destination: Destination) -> str:
 
 def open_settings(destination: Destination) -> set[str]:
     """Those that every role may read. Outside AWS, an address or a header can itself be what lets one in."""
-    provider = provider_class(destination.kind)
-    return {*PolicyForm.base_fields, *(provider.Settings.base_fields if issubclass(provider, AwsProvider) else ())}
+    provider = destination.provider
+    return {*PolicyForm.base_fields, *(provider.Settings.base_fields if isinstance(provider, AwsProvider) else ())}
 
 
 def fixed_settings(destination: Destination) -> tuple[str, ...]:

@@ -23,7 +23,10 @@ class DestinationForm(forms.Form):
 
     def __init__(self, data: QueryDict | None, kind: str, destination: Destination | None = None) -> None:
         super().__init__(data, initial=dict(destination.settings) if destination else {})
-        self.destination, self.provider = destination, provider_class(kind)
+        self.destination, self.provider = (
+            destination,
+            type(destination.provider) if destination else provider_class(kind),
+        )
         self.own, self.policy = self.provider.Settings().fields, PolicyForm().fields
         self.fields |= self.own | self.policy
         for name, field in self.fields.items():
