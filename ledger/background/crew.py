@@ -1,5 +1,6 @@
 """Shares one process between pieces of work, so that none starves another or the chores."""
 
+import logging
 import random
 import threading
 import time
@@ -7,26 +8,42 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from django.db import InterfaceError, OperationalError
+
 from ledger.background.schedule import CHORES, WORK
+
+log = logging.getLogger(__name__)
 
 Piece = tuple[str, int]
 
 SLOTS = 12  # A worker has more threads than this, and the rest are for chores.
 LONGEST_TURN = 20  # Seconds.
 CROWDED_TURN = 2  # While other work waits for a slot.
+REST = 10  # For whatever has raised an error.
+
+
+def title(name: str, pk: int) -> str:
+    return f"The work '{name} {pk}'"
 
 
 class Crew:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self.running: set[Piece] = set()
+        self.failures: dict[str, Exception] = {}  # By what failed, until it next ends well.
+        self._rest_until: dict[str, float] = {}
         self._chores: set[str] = set()
         self._crowded_at = 0.0
         self._lock = threading.Lock()
 
     def due(self) -> list[Piece]:
         """Work that this process is not doing yet, picked at random where there is more than it has room for."""
-        pieces = [(name, pk) for name, work in WORK.items() for pk in work.due() if (name, pk) not in self.running]
+        found: list[Piece] = []
+        for name, work in WORK.items():
+            if not self._resting(what := f"Looking for work to {name}"):
+                with self._contained(what):
+                    found += [(name, pk) for pk in work.due()]
+        pieces = [piece for piece in found if piece not in self.running and not self._resting(title(*piece))]
         room = SLOTS - len(self.running)
         if len(pieces) > room:
             self._crowded_at = time.monotonic()
@@ -41,12 +58,34 @@ class Crew:
 
         with self._alone(self.running, (name, pk), SLOTS) as entered:
             if entered and keep_going():
-                WORK[name].run(pk, keep_going)
+                with self._contained(title(name, pk)):
+                    WORK[name].run(pk, keep_going)
 
-    def chore(self, name: str) -> None:
+    def chore(self, name: str, finish: bool = False) -> None:
         with self._alone(self._chores, name, len(CHORES)) as entered:
             if entered:
-                CHORES[name].run()
+                with self._contained(f"The chore '{name}'"):
+                    if finish and (all_of_it := CHORES[name].finish):
+                        all_of_it(lambda: not self.stopping.is_set())
+                    else:
+                        CHORES[name].run()
+
+    def _resting(self, what: str) -> bool:
+        return time.monotonic() < self._rest_until.get(what, 0)
+
+    @contextmanager
+    def _contained(self, what: str) -> Iterator[None]:
+        """An error stops nothing else, and is logged once. A database that is away is for the caller to wait out."""
+        try:
+            yield
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:
+            if repr(error) != repr(self.failures.get(what)):
+                log.exception("%s failed, and will be tried again", what)
+            self.failures[what], self._rest_until[what] = error, time.monotonic() + REST
+        else:
+            self.failures.pop(what, None)
 
     @contextmanager
     def _alone(self, among: set[Any], key: object, most: int) -> Iterator[bool]:

@@ -1,6 +1,5 @@
 """Does the background work in the foreground, until nothing can move without a person."""
 
-import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,12 +8,11 @@ from datetime import timedelta
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
-from ledger.background.crew import SLOTS, Crew, Piece
+from ledger.background.crew import SLOTS, Crew, Piece, title
 from ledger.background.schedule import CHORES, WORK
 from ledger.delivery.backlog import Waiting, waiting_destinations
-from ledger.models import Action, Batch
-
-log = logging.getLogger(__name__)
+from ledger.errors import Problem
+from ledger.models import Action, Batch, Destination
 
 HOLD_WAIT = 30  # Seconds, and as long for a database that has gone away.
 LOOK_EVERY = 0.05
@@ -23,13 +21,15 @@ LOOK_EVERY = 0.05
 def drain(
     crew: Crew | None = None, progress: Callable[[], None] = lambda: None, hold_wait: float = HOLD_WAIT
 ) -> list[Waiting]:
-    """Returns the held or paused destinations on which work still waits."""
+    """Returns the held or paused destinations on which work still waits. Raises Problem for work that failed."""
     crew = crew or Crew()
     with ThreadPoolExecutor(SLOTS, "work") as pool:
         try:
             _Drain(crew, pool, hold_wait).run(progress)
         finally:
             crew.stopping.set()
+    if crew.failures:
+        raise Problem("\n".join(f"{what} failed: {error!r}" for what, error in crew.failures.items()))
     return [found for found in waiting_destinations() if found.paused_at or found.held_at]
 
 
@@ -38,7 +38,7 @@ class _Drain:
         self.crew, self.pool, self.hold_wait = crew, pool, hold_wait
         self.started: dict[Piece, Future[None]] = {}
         self.next_chore = {name: 0.0 for name, chore in CHORES.items() if chore.in_drain}
-        self.held_since: dict[str, float] = {}
+        self.held_since: dict[int, float] = {}
         self.began = timezone.now()
 
     def run(self, progress: Callable[[], None]) -> None:
@@ -64,31 +64,39 @@ class _Drain:
 
     def _chores(self, everything: bool) -> None:
         for name, at in self.next_chore.items():
-            if everything and (finish := CHORES[name].finish):
-                finish(lambda: not self.crew.stopping.is_set())
-            elif everything or time.monotonic() >= at:
-                self.crew.chore(name)
+            if everything or time.monotonic() >= at:
+                self.crew.chore(name, finish=everything)
                 self.next_chore[name] = time.monotonic() + CHORES[name].every
 
     def _busy(self) -> bool:
         for piece, future in list(self.started.items()):
             if future.done():
                 self.started.pop(piece).result()
-        due = self.crew.due()
+        due, hopeless = self.crew.due(), self._hopeless()
         # Work that is due for ever only goes on while something else does, or two sources would keep each other up.
-        if moving := any(not WORK[name].unfinished for name, _ in (*due, *self.started)) or self._more_to_come():
+        # So do the probes of a hold that has had its time: where calls time out, the next is due as the last ends.
+        pieces = {*due, *self.started} - {("deliver", pk) for pk in hopeless}
+        if moving := any(not WORK[name].unfinished for name, _ in pieces) or self._more_to_come(hopeless):
             for piece in due:
                 if piece not in self.started:
                     self.started[piece] = self.pool.submit(self._work, piece)
         return moving or bool(self.started)
 
-    def _more_to_come(self) -> bool:
+    def _hopeless(self) -> set[int]:
+        """The destinations that have been held for longer than it waits."""
+        now, held = time.monotonic(), Destination.objects.exclude(held_at=None).values_list("id", flat=True)
+        self.held_since = {pk: self.held_since.get(pk, now) for pk in held}
+        return {pk for pk, since in self.held_since.items() if now - since >= self.hold_wait}
+
+    def _more_to_come(self, hopeless: set[int]) -> bool:
+        if self.crew.failures:  # What has failed may be the very thing that would end the other waits.
+            return self._waiting(hopeless)
         # Asked twice, as another process may settle a batch into a retry, or claim one, between the questions.
         return (
             any(work.unfinished(self.began, self.hold_wait) for work in WORK.values() if work.unfinished)
-            or self._waiting()
-            or Batch.objects.filter(lease_until__isnull=False).exists()
-            or self._waiting()
+            or self._waiting(hopeless)
+            or Batch.objects.filter(lease_until__isnull=False).exclude(destination__in=hopeless).exists()
+            or self._waiting(hopeless)
             or self._acting()
         )
 
@@ -100,12 +108,10 @@ class _Drain:
         running = running.exclude(waits_for=Action.CONSUMER, moved_at__lt=patience)
         return (running.exclude(waits_for=Action.DESTINATION) if stopped else running).exists()
 
-    def _waiting(self) -> bool:
-        now = time.monotonic()
-        waiting = [found for found in waiting_destinations() if not found.paused_at]
-        self.held_since = {found.name: self.held_since.get(found.name, now) for found in waiting if found.held_at}
+    def _waiting(self, hopeless: set[int]) -> bool:
         return any(
-            now - self.held_since.get(found.name, now) < self.hold_wait or not found.held_at for found in waiting
+            not (found.paused_at or found.id in hopeless or title("deliver", found.id) in self.crew.failures)
+            for found in waiting_destinations()
         )
 
     def _work(self, piece: Piece) -> None:

@@ -20,6 +20,7 @@ class Found(Struct, array_like=True):
 
 
 class Waiting(Struct, array_like=True):
+    id: int
     name: str
     paused_at: datetime | None
     held_at: datetime | None

@@ -2,7 +2,9 @@ import pytest
 
 from ledger.background import crew, schedule
 from ledger.background.crew import Crew
-from ledger.background.schedule import Work
+from ledger.background.schedule import Chore, Work
+from ledger.errors import Problem
+from ledger.sandbox import marker
 from tests.support.ledger import draining, orders, states
 from tests.support.waiting import wait_until
 
@@ -32,3 +34,21 @@ def test_backlogs_take_turns_when_there_are_more_than_slots(destination, submit,
         submit(quick, orders(5))
         wait_until(lambda: states(destination=quick) == {"succeeded": 5}, timeout=crew.LONGEST_TURN - 2)
     assert states()["pending"] > 4000
+
+
+def broken(*_):
+    raise KeyError("broken")
+
+
+@pytest.mark.parametrize(
+    ("table", "line"),
+    [("WORK", Work(broken, broken)), ("WORK", Work(lambda: [1], broken)), ("CHORES", Chore(0, broken))],
+    ids=["due", "run", "chore"],
+)
+def test_an_error_stops_nothing_else_and_is_logged_once(destination, submit, drain, monkeypatch, caplog, table, line):
+    monkeypatch.setitem(getattr(schedule, table), "break", line)
+    submit(destination(backoff=0.2), orders(3, n0=marker("retryable")))
+    with pytest.raises(Problem, match=r"break.* failed: KeyError"):
+        drain()
+    assert states() == {"succeeded": 3}
+    assert len(caplog.records) == 1
