@@ -39,7 +39,8 @@ def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> N
     answered = [call for call in calls if results_of(call)[0] is not WITHDRAWN]
     refused = [call for call in answered if Verdict.REFUSED in verdicts_of(call)]
     destination.refused_records += sum(not row.refused_at for call in refused for row in call.rows)
-    if destination.refused_records and any(Verdict.SUCCEEDED in verdicts_of(call) for call in answered):
+    suspected = destination.refused_records or destination.unclear_calls or destination.held_at
+    if suspected and any(Verdict.SUCCEEDED in verdicts_of(call) for call in answered):
         destination.refused_records, destination.cleared_at = 0, now
     for call in answered:
         if trouble := _trouble(destination, call, now):
@@ -73,6 +74,10 @@ def release(destination: Destination, now: datetime) -> None:
 
 def _trouble(destination: Destination, call: Call, now: datetime) -> Result | None:
     results, seen = results_of(call), verdicts_of(call)
+    if seen & {Verdict.UNKNOWN, Verdict.FAULT} and _is_poison(destination, call):
+        if Verdict.FAULT in seen and call.reply:  # Not permanent, as one worker's credentials may be the reason.
+            call.reply.failure = Result(Verdict.RETRYABLE, results[0].code, results[0].message)
+        return None
     if seen <= _UNCLEAR:
         destination.unclear_calls += 1
         return results[0] if destination.unclear_calls >= UNCLEAR_CALLS else None
@@ -82,6 +87,13 @@ def _trouble(destination: Destination, call: Call, now: datetime) -> Result | No
     if Verdict.REFUSED in seen and len(results) == 1 and call.reply:
         return _judge_refusal(destination, call.reply, results[0], call.rows[0].refused_at or now, now)
     return None
+
+
+def _is_poison(destination: Destination, call: Call) -> bool:
+    """Whether this is a record that has been set apart, and still fails although others have got through since."""
+    row, cleared_at = call.rows[0], destination.cleared_at
+    set_apart = len(call.rows) == row.batch_limit == 1 and not destination.held_at
+    return bool(set_apart and cleared_at and row.first_failed_at and cleared_at > row.first_failed_at)
 
 
 def _judge_refusal(

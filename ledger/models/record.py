@@ -79,7 +79,7 @@ class Record(models.Model):
     attempts = models.IntegerField(default=0)
     charged = models.IntegerField(default=0)  # The attempts that count against `max_attempts`.
     batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The latest.
-    batch_limit = models.IntegerField(null=True)  # While a refused call is being split.
+    batch_limit = models.IntegerField(null=True)  # While the culprit of a failed call is being looked for.
     refused_at = models.DateTimeField(null=True)
 
     doubt_since = models.DateTimeField(null=True)

@@ -114,6 +114,8 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
         row.blame(foreign(result.code), result.message)
     if verdict is Verdict.REFUSED:
         row.batch_limit = (len(call.rows) + 1) // 2
+    if verdict in (Verdict.UNKNOWN, Verdict.FAULT) and row.attempts > 1:
+        row.batch_limit = 1  # One of the call's records may be the reason. Halving would cost the others more tries.
     if verdict in (Verdict.REFUSED, Verdict.PERMANENT) and call.reply and call.reply.failure:
         row.refused_at = row.refused_at or change.now
     due_at = _next_try(destination, row, call, verdict, change.now)

@@ -128,7 +128,9 @@ def act(
 
 def _requeue(change: Change, row: RecordRow) -> None:
     if row.state != State.RETRYING:
-        row.charged, row.batch_limit, row.refused_at = 0, None, None
+        row.charged, row.refused_at = 0, None
+    if row.state not in (State.RETRYING, State.UNKNOWN):  # Packed together again, unknowns could fail together again.
+        row.batch_limit = None
     row.state, row.due_at = State.PENDING, change.now
 
 

@@ -1,8 +1,12 @@
 import pytest
+from django.urls import reverse
 
-from ledger.delivery import health
+from ledger.background import crew
+from ledger.delivery import claim, health
+from ledger.errors import Problem
 from ledger.models import Activity, Destination, Record
 from ledger.roles import SYSTEM
+from ledger.transitions import verbs
 from ledger.triage import destinations
 from tests.support.ledger import accepted_ids, draining, orders, states
 from tests.support.waiting import wait_until
@@ -132,3 +136,66 @@ def test_resuming_vouches_for_the_settings(destination, submit, drain, sandbox):
     destinations.resume(added, SYSTEM)
     assert drain() == []
     assert set(Record.objects.values_list("state", flat=True)) == {"invalid"}
+
+
+@pytest.mark.parametrize("fault", ["error", "drop"])
+@pytest.mark.parametrize("settings", [{"on_unknown": "resend"}, {"fifo": True, "group_field": "id"}], ids=len)
+def test_a_record_that_always_loses_the_reply_is_set_apart(destination, submit, drain, sandbox, fault, settings):
+    sandbox.rule(fault, contains="poison")
+    submit(destination(backoff=0.001, **settings), orders(10, n4="poison"))
+    assert drain(hold_wait=5) == []
+    assert states() == {"succeeded": 9, "unknown": 1}
+    assert sorted(Record.objects.values_list("attempts", flat=True)) == [3] * 9 + [8]
+    assert not Activity.objects.filter(verb="held")
+
+
+def test_a_person_who_resends_a_batch_does_not_meet_its_poison_for_ever(destination, submit, drain, sandbox):
+    sandbox.rule("error", contains="poison")
+    submit(destination(), orders(10, n4="poison"))
+    for _ in range(3):
+        unknown = Record.objects.filter(state="unknown").values_list("id", "version")
+        verbs.act(verbs.RESEND, dict(unknown), SYSTEM, "The consumer has none of them.")
+        drain()
+    assert states() == {"succeeded": 9, "unknown": 1}
+
+
+def test_a_fault_that_one_record_causes_does_not_keep_holding_the_rest(destination, submit, drain, sandbox):
+    sandbox.rule("denied", contains="poison")  # As a firewall answers to text that it dislikes.
+    submit(destination(concurrency=1, backoff=0.001), orders(200, n4="poison"))
+    assert drain(hold_wait=5) == []
+    assert states() == {"succeeded": 199, "exhausted": 1}
+    assert Activity.objects.filter(verb="held").count() <= 3
+
+
+def test_a_destination_whose_kind_has_gone_is_held_and_stops_no_other(destination, submit, drain, client_as, caplog):
+    gone = destination("gone")
+    submit(gone, orders(3))
+    submit(destination(), orders(3))
+    Destination.objects.filter(pk=gone.pk).update(kind="uninstalled")
+    (blocked,) = drain(hold_wait=0.3)
+    assert (blocked.name, blocked.hold_code) == ("gone", "KindMissing")
+    assert states() == {"succeeded": 3, "pending": 3}
+    assert not caplog.records
+    with pytest.raises(Problem, match="cannot be loaded"):
+        submit(Destination.named("gone"), orders(1, 3))
+    for url in ("/", reverse("destinations"), reverse("destination", args=["gone"])):
+        assert b"Not installed" in client_as("operator").get(url).content
+
+
+def test_an_unforeseen_error_holds_its_destination_and_is_logged_once(destination, submit, drain, monkeypatch, caplog):
+    submit(destination(), orders(3))
+    with monkeypatch.context() as patch:
+        patch.setattr(claim, "pack", lambda *_: 1 / 0)
+        (blocked,) = drain(hold_wait=0.5)
+    assert (blocked.hold_code, len(caplog.records)) == ("ZeroDivisionError", 1)
+    assert drain() == []
+    assert states() == {"succeeded": 3}
+
+
+def test_drain_gives_up_on_holds_whose_probes_outlast_their_gap(destination, submit, drain, sandbox, monkeypatch):
+    monkeypatch.setattr(crew, "LONGEST_TURN", 0.5)
+    for name in ("first", "second"):
+        submit(destination(name), orders(3))
+    sandbox.outage("denied")
+    sandbox.latency(0.15)
+    assert len(drain(hold_wait=0.3)) == 2
