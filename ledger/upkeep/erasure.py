@@ -62,8 +62,7 @@ def find(by: str, key: str, destination: Destination | None, actor: Actor) -> Fo
         raise Problem(f"No record or rejected row has this {name}. It must match exactly.")
     erasing.require_settled(records)
     stored = Upload.objects.filter(scope, chunks__isnull=False).distinct()
-    if loading := stored.filter(imported__status=Import.Status.LOADING).first():
-        raise Problem(f"Nothing was erased: {loading.name} is being imported, and may hold a copy. Wait, or cancel it.")
+    _require_idle(stored)
     return Found(by, key, records, rejected, list(stored))
 
 
@@ -78,7 +77,12 @@ def erase(found: Found, actor: Actor, reason: str) -> str:
     if not sets.on_postgres():
         sets.execute("PRAGMA secure_delete = ON")
     ids = [record.pk for record in found.records]
-    erasing.close(ids, actor)
+    with transaction.atomic():
+        for upload in found.uploads:
+            uploads.abandon(upload.pk)
+        # Someone may have started one since it was found. From here on nobody can.
+        _require_idle(Upload.objects.filter(id__among=[upload.pk for upload in found.uploads]))
+        erasing.close(ids, actor)
 
     items = ActionItem.objects.filter(action__in=Action.objects.values("id"), record__among=ids, payload__isnull=False)
     copies = [text for row in found.rejections for text in (row.payload, row.attributes)]
@@ -86,7 +90,6 @@ def erase(found: Found, actor: Actor, reason: str) -> str:
     mask = traces.Mask(values | {found.key} if found.by == REFERENCE else values - {found.key})
     traces.mask_everywhere(mask)
     for upload in found.uploads:
-        uploads.abandon(upload.pk)
         while chunks.drop_some(upload):
             pass
 
@@ -103,6 +106,11 @@ def erase(found: Found, actor: Actor, reason: str) -> str:
         about = {"record_id": ids[0], "destination": found.records[0].destination} if len(ids) == 1 else {}
         Activity.log(actor, "erased", f"Erased {found.counts}", reason, **about)
     return f"Erased {found.counts}. {_clear_files()}"
+
+
+def _require_idle(stored: QuerySet[Upload]) -> None:
+    if loading := stored.filter(imported__status=Import.Status.LOADING).first():
+        raise Problem(f"Nothing was erased: {loading.name} is being imported, and may hold a copy. Wait, or cancel it.")
 
 
 def _rejections(rows: QuerySet[Rejection], by: str, key: str, records: list[Record]) -> list[Rejection]:

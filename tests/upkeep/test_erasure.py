@@ -218,6 +218,18 @@ def test_it_waits_for_an_upload_that_is_loading(bench):
         erase()
 
 
+def test_an_import_that_starts_while_it_asks_keeps_its_file(bench):
+    bench.take(theirs("a"))
+    text = payload("b").encode()
+    upload = uploads.keep(bench.destination, "more.jsonl", io.BytesIO(text), len(text), SYSTEM)
+    found = erasure.find(erasure.EVENT_ID, "a", None, SYSTEM)
+    uploads.start(upload, SYSTEM)
+    with pytest.raises(Problem, match=r"more\.jsonl is being imported"):
+        erasure.erase(found, SYSTEM, "Asked.")
+    uploads.load(upload.pk, lambda: True)
+    assert bench.states() == {"a": "pending", "b": "pending"}
+
+
 def test_it_needs_an_admin_a_reason_a_match_and_a_yes(bench, capsys):
     bench.take(theirs("a"))
     with pytest.raises(Forbidden):
