@@ -62,7 +62,8 @@ class Account:
             taken = f"Only its first {plural(read, 'row')} came in." if read else "Nothing was taken in."
             return Verdict("Refused", "bad", f"{imported.note} {taken}")
         if imported.status == Import.Status.CANCELLED:
-            unread = f" {plural(imported.rows - read, 'row')} never came in." if (imported.rows or 0) > read else ""
+            left = (imported.rows or 0) - read
+            unread = f" {plural(left, 'row')} never came in." if left > 0 else ""
             sent = f"The destination had accepted {plural(self.counts[State.SUCCEEDED], 'record')}."
             return Verdict(
                 "Cancelled",
