@@ -75,9 +75,9 @@ def lock_due(change: Change, destination: Destination, limit: int, newest: bool 
     return change.track(
         sets.select(
             RecordRow,
-            f"""FROM ledger_record WHERE destination_id = %s AND due_at <= %s ORDER BY {order} LIMIT {limit}
+            f"""FROM ledger_record WHERE destination_id = %s AND due_at <= %s ORDER BY {order} LIMIT %s
             {sets.locking("FOR NO KEY UPDATE SKIP LOCKED")}""",
-            [destination.pk, change.now],
+            [destination.pk, change.now, limit],
         )
     )
 
