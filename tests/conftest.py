@@ -29,7 +29,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    return _fail_if_skipped_in_ci((yield))
+    report = _fail_if_skipped_in_ci((yield))
+    # Tests log lone surrogates on purpose, and pytest-xdist cannot send those between its processes.
+    report.sections = [(name, text.encode(errors="backslashreplace").decode()) for name, text in report.sections]
+    return report
 
 
 @pytest.hookimpl(wrapper=True)
