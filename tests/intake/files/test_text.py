@@ -93,7 +93,7 @@ def test_an_unknown_encoding_is_a_problem(read, encoding):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (gzip.compress(b"id\n1\n"), "gzip"),
+        (gzip.compress(b"id\n1\n", mtime=0), "gzip"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old Excel workbook"),
         (b"<html><table></table></html>", "HTML"),
         ("id\n1\n".encode("utf-16-le"), "without a byte-order mark"),
