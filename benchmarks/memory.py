@@ -13,9 +13,11 @@ def peak(process, until=None):
     marks = [0]
 
     def look():
+        if not process.running:
+            return not until
         status = Path(f"/proc/{process.pid}/status").read_text()
         marks.extend(int(found) for found in re.findall(r"VmHWM:\s*(\d+)", status))
-        return until() if until else not process.running
+        return until and until()
 
     process.wait_until(look, timeout=1800)
     assert process.stop() == 0, process.log
