@@ -56,7 +56,9 @@ def test_wait_ends_when_each_record_has_its_outcome(destination, run, sandbox, d
     sandbox.rule("permanent", contains="XX")
     monkeypatch.setattr(command, "sleep", lambda seconds: drain())
     run("id,country\na,DE\nb,XX\n", "--wait")
-    assert "Its records: 1 succeeded, 1 invalid." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "Its records: 1 succeeded, 1 invalid." in printed
+    assert "in need of correction: 1 new record." in printed
 
 
 def test_wait_gives_up_without_a_worker(destination, run, monkeypatch):
