@@ -48,7 +48,8 @@ class Command(base.Command):
         self.say(f"Import {imported.pk}: {imports.in_words(counts)}")
         if options["wait"]:
             self.wait(imported)
-        self.conclude(imports.counts(imported), list(imported.rejections.order_by("id").values_list("line", "reason")[:SHOWN]))
+            counts = imports.counts(imported)
+        self.conclude(counts, list(imported.rejections.order_by("id").values_list("line", "reason")[:SHOWN]))
 
     def load(self, imported: Import, reading: files.Reading, id_field: str) -> None:
         with self.progress("Taking in") as show:
