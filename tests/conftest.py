@@ -87,6 +87,17 @@ def django_db_modify_db_settings(request):
 # The product in this process
 
 
+@pytest.fixture(scope="module")
+def moto():
+    """The settings that lead a client to a moto server."""
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "region": "us-east-1"}
+    server.stop()
+
+
 @pytest.fixture
 def sandbox():
     with Sandbox() as sandbox:

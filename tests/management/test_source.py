@@ -5,7 +5,6 @@ import json
 
 import pytest
 from django.core.management import CommandError, call_command
-from moto.server import ThreadedMotoServer
 
 from ledger.intake.sources.pairing import same_queue
 from ledger.models import Activity, Record, Source, SourceMessage
@@ -95,14 +94,6 @@ def test_a_kill_between_commit_and_delete_loses_and_repeats_nothing(installation
     installation.run("drain")
     assert (sandbox.accepted(), sandbox.remaining("inbox")) == (bodies, [])
     assert "balances: 10 records" in installation.run("verify").stdout
-
-
-@pytest.fixture(scope="module")
-def moto():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "region": "us-east-1"}
-    server.stop()
 
 
 def test_a_fifo_queue_is_relayed_on_moto(transactional_db, moto):

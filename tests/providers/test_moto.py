@@ -4,7 +4,6 @@ from decimal import Decimal
 
 import pytest
 from boto3.dynamodb.types import TypeDeserializer
-from moto.server import ThreadedMotoServer
 
 from ledger import payloads
 from ledger.providers.aws import make_client
@@ -13,14 +12,6 @@ from tests.providers.kinds import body, build, entry, send, verdicts
 
 BODIES = [body("a", "Zoë 🧾 <&>"), body("b")]
 SUCCEEDED = [Verdict.SUCCEEDED] * 2
-
-
-@pytest.fixture(scope="module")
-def moto():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield {"endpoint_url": f"http://127.0.0.1:{server.get_host_and_port()[1]}", "region": "us-east-1"}
-    server.stop()
 
 
 def queue(moto, name):
