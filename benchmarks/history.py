@@ -11,10 +11,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from benchmarks.rig import order
+from ledger.db import sets
 from ledger.delivery.claim import claim
 from ledger.intake import take
 from ledger.intake.rows import Row
-from ledger.models import Attempt, Batch, Destination, Import, Record, Revision, Tally, sets
+from ledger.models import Attempt, Batch, Destination, Import, Record, Revision, Tally
 from ledger.models.tally import hour_of
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.transitions.causes import digest

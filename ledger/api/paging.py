@@ -8,8 +8,8 @@ import msgspec
 from django.db.models import QuerySet
 from ninja import Query
 
+from ledger.db.keyset import DAMAGED, beyond
 from ledger.errors import Problem
-from ledger.models.keyset import DAMAGED, beyond
 
 S = TypeVar("S", bound=msgspec.Struct)
 T = TypeVar("T")

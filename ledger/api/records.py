@@ -13,9 +13,9 @@ from ledger.api import bodies
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import destination_named, record_ids
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
+from ledger.db.steps import STEP_BYTES
 from ledger.intake import files, take
 from ledger.models import Record
-from ledger.models.walk import STEP_BYTES
 from ledger.triage.export import Exported, describe
 from ledger.triage.filters import AGES, ALL, STATES, Filters
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from django.utils import timezone
 from msgspec import Struct
 
-from ledger.models import sets
+from ledger.db import sets
 
 # Ordered, so that no planner prefers a scan of the table to the first entry of the index.
 _NEXT_DUE = """(SELECT due_at FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL

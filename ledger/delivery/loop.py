@@ -9,12 +9,13 @@ from datetime import datetime
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
+from ledger.db import sets
 from ledger.delivery import health
 from ledger.delivery.backlog import has_due_work
 from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
 from ledger.delivery.pace import Pace
 from ledger.delivery.sender import Sender
-from ledger.models import Destination, sets
+from ledger.models import Destination
 from ledger.providers.base import Provider, Result, TargetError, Verdict
 from ledger.transitions.sending import Call
 from ledger.transitions.settling import settle

@@ -9,8 +9,9 @@ from functools import partial
 from itertools import count
 from typing import IO, Any, BinaryIO
 
+from ledger.db import sets
 from ledger.errors import Problem
-from ledger.models import Chunk, Upload, sets
+from ledger.models import Chunk, Upload
 
 CHUNK_BYTES = 2**20
 DROP_STEP = 16  # Chunks.

@@ -10,10 +10,11 @@ from django.utils import timezone
 from msgspec import Struct
 
 from ledger import payloads
+from ledger.db import sets
+from ledger.db.steps import in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake.rows import Row, id_field_of
-from ledger.models import Destination, Import, PrunedCorrection, Rejection, Revision, State, Tally, sets
-from ledger.models.walk import in_steps
+from ledger.models import Destination, Import, PrunedCorrection, Rejection, Revision, State, Tally
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.admitting import Candidate, admit
 from ledger.transitions.causes import digest

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
-from ledger.models import sets
+from ledger.db import sets
 
 if TYPE_CHECKING:
     TextField = models.TextField[Any, Any]

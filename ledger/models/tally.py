@@ -11,7 +11,7 @@ from typing import Any
 from django.db import models, transaction
 from django.db.models import Sum
 
-from ledger.models import sets
+from ledger.db import sets
 from ledger.models.destination import Destination
 from ledger.models.fields import LOOSE
 

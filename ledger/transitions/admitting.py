@@ -7,7 +7,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ledger.models import Import, Record, Revision, State, Tally, Turn, Vacancy, sets
+from ledger.db import sets
+from ledger.models import Import, Record, Revision, State, Tally, Turn, Vacancy
 from ledger.transitions.change import Change
 from ledger.transitions.checks import Findings
 from ledger.transitions.rows import Standing, tally_deltas

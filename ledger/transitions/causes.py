@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from hashlib import blake2b
 
-from ledger.models import Cause, sets
+from ledger.db import sets
+from ledger.models import Cause
 
 Failure = tuple[int, str, str]  # Destination, code and message.
 

@@ -8,7 +8,8 @@ from typing import Any
 from django.utils import timezone
 from msgspec.structs import astuple, replace
 
-from ledger.models import Consumer, Destination, History, Record, State, Tally, Turn, Vacancy, sets
+from ledger.db import sets
+from ledger.models import Consumer, Destination, History, Record, State, Tally, Turn, Vacancy
 from ledger.models.tally import hour_of
 from ledger.roles import SYSTEM, Actor
 from ledger.text import storable

@@ -6,7 +6,8 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ledger.models import Attempt, Batch, Outcome, Resolution, sets
+from ledger.db import sets
+from ledger.models import Attempt, Batch, Outcome, Resolution
 from ledger.roles import Actor
 
 

@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from msgspec import Struct
 
-from ledger.models import Consumer, Destination, Record, Resolution, Revision, State, sets
+from ledger.db import sets
+from ledger.models import Consumer, Destination, Record, Resolution, Revision, State
 from ledger.transitions import retry
 from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, RevisionRow

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ledger.models import Attempt, Batch, Consumer, PrunedCorrection, Revision, State, sets
+from ledger.db import sets
+from ledger.models import Attempt, Batch, Consumer, PrunedCorrection, Revision, State
 from ledger.transitions.causes import digest
 from ledger.transitions.rows import RecordRow
 

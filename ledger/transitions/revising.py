@@ -7,8 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from ledger import payloads
+from ledger.db import sets
 from ledger.errors import Flaw, Problem
-from ledger.models import Destination, Revision, State, sets
+from ledger.models import Destination, Revision, State
 from ledger.text import UNSTORABLE
 from ledger.transitions.admitting import new_tokens
 from ledger.transitions.checks import Checks, Findings

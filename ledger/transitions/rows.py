@@ -9,7 +9,8 @@ from uuid import UUID
 import msgspec
 from django.contrib.auth import get_user_model
 
-from ledger.models import Tally, sets
+from ledger.db import sets
+from ledger.models import Tally
 from ledger.providers.base import Attributes
 from ledger.text import storable
 

@@ -5,8 +5,9 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Attempt, Batch, Destination, Record, State, Turn, sets
+from ledger.models import Attempt, Batch, Destination, Record, State, Turn
 from ledger.providers.base import Entry, Reply
 from ledger.transitions import retry
 from ledger.transitions.change import Change

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally, sets
+from ledger.db import sets
+from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally
 from ledger.models.tally import hour_of
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.text import storable

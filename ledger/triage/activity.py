@@ -6,7 +6,8 @@ from typing import Literal
 import msgspec
 from django.db.models import Case, F, QuerySet, TextField, Value, When
 
-from ledger.models import Activity, sets
+from ledger.db import sets
+from ledger.models import Activity
 from ledger.roles import Actor
 from ledger.triage.export import csv_lines
 

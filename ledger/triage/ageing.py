@@ -8,7 +8,8 @@ from typing import NamedTuple
 import msgspec
 from django.db.models import Q
 
-from ledger.models import Destination, sets
+from ledger.db import sets
+from ledger.models import Destination
 from ledger.transitions.retry import HEAD_START
 
 CENTURY = timedelta(days=36500)

@@ -8,9 +8,10 @@ from datetime import datetime
 import msgspec
 from django.db.models import QuerySet
 
+from ledger.db import sets
+from ledger.db.steps import by_size
 from ledger.errors import Problem
-from ledger.models import Activity, Record, sets
-from ledger.models.walk import by_size
+from ledger.models import Activity, Record
 from ledger.triage.filters import Filters
 from ledger.triage.masking import readable
 

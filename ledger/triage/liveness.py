@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from ledger.models import Activity, Batch, Policy, Pulse, sets
+from ledger.db import sets
+from ledger.models import Activity, Batch, Policy, Pulse
 from ledger.transitions.retry import LONGEST_RETRY_AFTER
 
 UNCLAIMED_FOR = timedelta(minutes=2)  # Longer than any linger.

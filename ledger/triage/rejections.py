@@ -8,9 +8,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 
+from ledger.db.steps import STEP_BYTES, STEP_ROWS
 from ledger.intake.chunks import taking_turns
 from ledger.models import Activity, Import, Rejection, Tally
-from ledger.models.walk import STEP_BYTES, STEP_ROWS
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ledger import payloads
+from ledger.db.steps import STEP_ROWS
 from ledger.errors import Problem
 from ledger.intake import files
 from ledger.intake.files.header import is_id
@@ -14,7 +15,6 @@ from ledger.intake.files.limits import in_mib
 from ledger.intake.files.text import read_text
 from ledger.intake.rows import id_field_of
 from ledger.models import Action, Destination, Record
-from ledger.models.walk import STEP_ROWS
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions.verbs import ARRIVED

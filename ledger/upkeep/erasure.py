@@ -8,9 +8,10 @@ from django.db import OperationalError, transaction
 from django.db.models import Q, QuerySet
 
 from ledger import payloads
+from ledger.db import sets
 from ledger.errors import Flaw, Problem
 from ledger.intake import chunks, uploads
-from ledger.models import Action, ActionItem, Activity, Destination, Import, Record, Rejection, State, Upload, sets
+from ledger.models import Action, ActionItem, Activity, Destination, Import, Record, Rejection, State, Upload
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions import erasing, rejections

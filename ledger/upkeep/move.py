@@ -11,8 +11,9 @@ from django.core.management import call_command
 from django.db import connection, transaction
 from django.db.migrations.loader import MigrationLoader
 
+from ledger.db import sets
 from ledger.errors import Problem
-from ledger.models import Record, sets
+from ledger.models import Record
 from ledger.upkeep.verify import verify
 
 MADE_BY_MIGRATE = {"django_migrations", "django_content_type", "auth_permission"}

@@ -6,10 +6,11 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from ledger.db import sets
+from ledger.db.steps import STEP_BYTES
 from ledger.errors import Problem
 from ledger.intake.chunks import taking_turns
-from ledger.models import Action, ActionItem, Activity, Holdover, Record, Rejection, Retention, sets
-from ledger.models.walk import STEP_BYTES
+from ledger.models import Action, ActionItem, Activity, Holdover, Record, Rejection, Retention
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import pruning

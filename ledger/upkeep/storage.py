@@ -9,7 +9,8 @@ from django.apps import apps
 from django.db import connection
 from django.utils import timezone
 
-from ledger.models import Measurement, Tally, sets
+from ledger.db import sets
+from ledger.models import Measurement, Tally
 
 DAYS = 14
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from django.db import connection
 
-from ledger.models import Attempt, Batch, Pulse, Record, Revision, sets
-from ledger.models.snapshot import snapshot
-from ledger.models.walk import by_size
+from ledger.db import sets
+from ledger.db.snapshot import snapshot
+from ledger.db.steps import by_size
+from ledger.models import Attempt, Batch, Pulse, Record, Revision
 from ledger.transitions.causes import digest
 from ledger.upkeep import rules
 

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from ledger.models.keyset import beyond
+from ledger.db.keyset import beyond
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from django.db import InterfaceError, OperationalError, connection
 
+from ledger.db.snapshot import snapshot
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
 from ledger.models import Destination, Record, State, Tally
-from ledger.models.snapshot import snapshot
 from ledger.roles import Actor
 from ledger.sandbox import Sandbox
 from ledger.transitions import verbs

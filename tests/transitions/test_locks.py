@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import pytest
 from django.db import OperationalError, connection, transaction
 
-from ledger.models import Batch, sets
+from ledger.db import sets
+from ledger.models import Batch
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.upkeep.verify import verify

@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from hypothesis.stateful import run_state_machine_as_test as run
 
+from ledger.db import sets
 from ledger.delivery.health import WITHDRAWN
-from ledger.models import Batch, History, State, Tally, sets
+from ledger.models import Batch, History, State, Tally
 from ledger.providers.base import Reply, Verdict
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent

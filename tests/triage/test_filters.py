@@ -5,8 +5,9 @@ import pytest
 from django.http import QueryDict
 from django.utils import timezone
 
+from ledger.db import steps
 from ledger.errors import Problem
-from ledger.models import Activity, Record, walk
+from ledger.models import Activity, Record
 from ledger.roles import SYSTEM, Actor
 from ledger.transitions import verbs
 from ledger.triage import filters, search, users
@@ -110,7 +111,7 @@ def test_an_export_is_logged_without_the_text_searched_for(bench):
 
 @pytest.mark.parametrize("query", ["", "state=all", "state=discarded"])
 def test_an_export_in_steps_has_each_record_once(bench, monkeypatch, query):
-    monkeypatch.setattr(walk, "STEP_ROWS", 2)
+    monkeypatch.setattr(steps, "STEP_ROWS", 2)
     lines = b"".join(export_filtered(parse(query), "jsonl")).splitlines()
     assert sorted(json.loads(line)["event_id"] for line in lines) == sorted(found(query))
 

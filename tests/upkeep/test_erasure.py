@@ -8,11 +8,12 @@ from django.apps import apps
 from django.core.management import CommandError, call_command
 from django.db import connection, models
 
+from ledger.db import sets
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
-from ledger.models import Activity, Cause, History, Record, Rejection, sets
+from ledger.models import Activity, Cause, History, Record, Rejection
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import verbs

@@ -3,13 +3,14 @@ import re
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from ledger.models import Action, walk
+from ledger.db import steps
+from ledger.models import Action
 
 
 @pytest.fixture
 def support(destination, submit, client_as, monkeypatch):
     """Five invalid records, which a preview takes two at a time."""
-    monkeypatch.setattr(walk, "STEP_ROWS", 2)
+    monkeypatch.setattr(steps, "STEP_ROWS", 2)
     submit(destination(schema='{"required": ["ok"]}'), [{"id": number} for number in range(5)])
     return client_as("support")
 

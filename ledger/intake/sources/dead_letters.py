@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
-from ledger.models import Consumer, Record, Source, sets
+from ledger.db import sets
+from ledger.models import Consumer, Record, Source
 from ledger.providers.base import RECEIPT_ATTRIBUTE
 from ledger.providers.sqs_reader import QueueMessage
 from ledger.transitions.evidence import RECEIPT_TOKEN, Receipt, receipt_token

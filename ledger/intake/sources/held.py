@@ -9,7 +9,8 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from msgspec import Struct
 
-from ledger.models import Acknowledge, Source, SourceMessage, sets
+from ledger.db import sets
+from ledger.models import Acknowledge, Source, SourceMessage
 from ledger.providers.base import Result, Verdict
 from ledger.providers.sqs_reader import LONGEST_HIDDEN, LONGEST_KEPT
 from ledger.text import storable

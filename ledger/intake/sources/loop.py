@@ -11,10 +11,11 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from ledger.db import sets
+from ledger.db.steps import STEP_BYTES
 from ledger.intake.sources import arrivals, held, turns
 from ledger.intake.sources.calls import WAIT, Answers, Calls, Poll
-from ledger.models import Source, sets
-from ledger.models.walk import STEP_BYTES
+from ledger.models import Source
 from ledger.providers.base import Verdict
 from ledger.providers.sqs_reader import MOST_ENTRIES
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from time import monotonic, sleep
 from typing import Any
 
+from ledger.db.snapshot import snapshot
 from ledger.delivery.backlog import waiting_destinations
 from ledger.errors import Problem
 from ledger.intake import files, imports, take
 from ledger.management import base
 from ledger.models import Destination, Import, Pulse, State, Tally
-from ledger.models.snapshot import snapshot
 from ledger.roles import Actor
 from ledger.text import counts_in_words, plural, printable
 

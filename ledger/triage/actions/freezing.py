@@ -13,9 +13,10 @@ from django.db import connection
 from django.db.models import Case, Count, F, IntegerField, Max, Min, Q, QuerySet, Value, When
 from django.utils import timezone
 
+from ledger.db import sets
+from ledger.db.steps import in_steps
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Import, Record, State, sets
-from ledger.models.walk import in_steps
+from ledger.models import Action, ActionItem, Import, Record, State
 from ledger.roles import Actor
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.rows import read_records

@@ -8,8 +8,9 @@ from itertools import accumulate
 from django.utils import timezone
 from msgspec import Struct
 
-from ledger.models import Action, ActionItem, State, sets
-from ledger.models.walk import STEP_BYTES
+from ledger.db import sets
+from ledger.db.steps import STEP_BYTES
+from ledger.models import Action, ActionItem, State
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.transitions.verbs import CORRECT, REPLAY, SITUATIONS, VERBS, act

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from django.db.models import Q
 from msgspec import Struct
 
-from ledger.models import Action, ActionItem, Consumer, Destination, Record, State, Turn, sets
+from ledger.db import sets
+from ledger.models import Action, ActionItem, Consumer, Destination, Record, State, Turn
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, VERBS
 

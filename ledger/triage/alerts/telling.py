@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from ledger.db import sets
 from ledger.delivery.backlog import Found
 from ledger.errors import Problem
-from ledger.models import Alert, Channel, sets
+from ledger.models import Alert, Channel
 from ledger.triage.alerts import notifier, wording
 
 LEASE = timedelta(seconds=6 * notifier.TIMEOUT)

@@ -12,12 +12,12 @@ from typing import NamedTuple
 from django.db.models import Max
 
 from ledger import payloads
+from ledger.db.steps import by_size, in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake import files, imports
 from ledger.intake.files.header import fold
 from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Record, Revision
-from ledger.models.walk import by_size, in_steps
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.triage import actions

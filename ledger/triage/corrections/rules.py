@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
 from ledger.models import Record
-from ledger.models.walk import by_size
 from ledger.roles import Actor
 from ledger.triage import actions
 from ledger.triage.corrections import faults, subjects, values

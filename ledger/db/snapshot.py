@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from django.db import connection
 
-from ledger.models import sets
+from ledger.db import sets
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """Goes through any number of records in flat memory."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.db.models import QuerySet
-
-from ledger.models.record import Record
 
 STEP_ROWS, STEP_BYTES = 2000, 8 * 2**20
 
@@ -25,7 +23,7 @@ def in_steps(things: Iterable[T], size_of: Callable[[T], int], rows: int = 0) ->
         yield step
 
 
-def by_size(records: QuerySet[Record]) -> Iterator[list[int]]:
+def by_size(records: QuerySet[Any]) -> Iterator[list[int]]:
     """Their IDs, in steps whose payloads are small enough to read at once.
 
     They rise by the first column that `records` is ordered by, which should lead an index, and then by ID.

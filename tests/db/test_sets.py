@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec import Struct
 
-from ledger.models import History, sets
+from ledger.db import sets
+from ledger.models import History
 
 pytestmark = pytest.mark.django_db
 
