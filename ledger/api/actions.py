@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from django.db.models import F, QuerySet
 from msgspec import Meta, Struct, field
 
-from ledger import models
+from ledger import actions, models
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import numbered, record_ids
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
@@ -14,7 +14,7 @@ from ledger.errors import Problem
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions.verbs import CORRECT, TAKE, VERBS
-from ledger.triage import actions, users
+from ledger.triage import users
 from ledger.triage.filters import Filters
 
 Status = models.Action.Status

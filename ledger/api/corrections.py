@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ledger import models
+from ledger import actions, models
 from ledger.api.actions import Action, Choice, described
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import destination_named, record_ids
@@ -16,7 +16,6 @@ from ledger.db.steps import by_size
 from ledger.errors import Problem
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, STALE
-from ledger.triage import actions
 from ledger.triage.corrections import queue, rules, subjects, values
 from ledger.triage.export import Exported
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from ledger import actions
 from ledger.delivery import finding
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
@@ -13,7 +14,6 @@ from ledger.intake import sources, uploads
 from ledger.models import Tally
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
-from ledger.triage import actions
 from ledger.triage.alerts import telling, watch
 from ledger.upkeep import retention, storage
 from ledger.upkeep.verify import check_recent

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from django.db.models import Max, QuerySet
 from django.utils import timezone
 
+from ledger import actions
 from ledger.delivery.loop import deliver
 from ledger.demo import shop
 from ledger.demo.shop import Document, Shop
@@ -18,7 +19,7 @@ from ledger.roles import Actor
 from ledger.sandbox import Sandbox
 from ledger.text import plural
 from ledger.transitions import verbs
-from ledger.triage import actions, destinations
+from ledger.triage import destinations
 from ledger.triage.filters import Filters
 
 DAYS = 8

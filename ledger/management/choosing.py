@@ -4,11 +4,11 @@ from argparse import ArgumentParser
 from collections.abc import Mapping
 from typing import Any
 
+from ledger import actions
 from ledger.errors import Problem
 from ledger.management.base import Command
 from ledger.models import Action, Destination
 from ledger.roles import Actor
-from ledger.triage import actions
 from ledger.triage.filters import AGES, STATES, Filters
 
 FILTERS = {

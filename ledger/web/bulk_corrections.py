@@ -17,13 +17,13 @@ from django.urls import path, reverse
 from django.utils import timezone
 from django_htmx.http import HttpResponseClientRedirect, push_url
 
+from ledger import actions
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.files import limits
 from ledger.intake.files.text import ADVICE
 from ledger.models import Action, Destination, Record
 from ledger.transitions.verbs import CORRECT
-from ledger.triage import actions
 from ledger.triage.corrections import returns, rules, samples, sheets, subjects, values
 from ledger.triage.corrections.previews import Previewing
 from ledger.triage.filters import Filters, Total

@@ -8,9 +8,10 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
+from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.models import Destination, State, Tally
-from ledger.triage import sightings, unknowns
+from ledger.triage import unknowns
 from ledger.triage.filters import Filters
 from ledger.web.access import Request, allow
 from ledger.web.actions import show_preview
@@ -56,7 +57,7 @@ def seen(request: Request) -> HttpResponse:
         copy.writelines(file.chunks() if file else [form.cleaned_data["pasted"].encode()])
         copy.flush()
         name = file.name if file else "The list"
-        match = sightings.match(form.cleaned_data["destination"], Path(copy.name), name, request.actor)
+        match = confirm_arrived.match(form.cleaned_data["destination"], Path(copy.name), name, request.actor)
     return show_preview(request, match.action, match=match)
 
 

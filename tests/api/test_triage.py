@@ -2,8 +2,8 @@
 
 import pytest
 
+from ledger import actions
 from ledger.models import Record
-from ledger.triage import actions
 from ledger.upkeep.verify import verify
 
 EXHAUSTED = {"verb": "requeue", "filters": {"destination": "orders", "state": "exhausted"}}

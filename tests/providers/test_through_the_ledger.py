@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from ledger import actions
 from ledger.delivery import finding
 from ledger.models import Activity, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage import actions, destinations
+from ledger.triage import destinations
 from ledger.upkeep.verify import verify
 from tests.providers.kinds import BUILT_IN, body, send
 from tests.support.sources import act

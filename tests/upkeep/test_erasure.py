@@ -8,6 +8,7 @@ from django.apps import apps
 from django.core.management import CommandError, call_command
 from django.db import connection, models
 
+from ledger import actions
 from ledger.db import sets
 from ledger.errors import Problem
 from ledger.intake import uploads
@@ -19,7 +20,7 @@ from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.triage import actions, causes, destinations
+from ledger.triage import causes, destinations
 from ledger.upkeep import erasure, traces
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench, payload

@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 from django.utils import timezone
 
+from ledger import actions
 from ledger.errors import Problem
 from ledger.intake import imports, uploads
 from ledger.models import Action, Import, Pulse, Record, Source
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
 from ledger.transitions.evidence import confirm_found
-from ledger.triage import actions
 from ledger.upkeep import restore
 from ledger.upkeep.restore import restored
 from ledger.upkeep.verify import verify

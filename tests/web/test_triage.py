@@ -6,9 +6,9 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from ledger import actions
 from ledger.models import Action, Import, Record
 from ledger.transitions import verbs
-from ledger.triage import actions
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 from tests.web.reading import words

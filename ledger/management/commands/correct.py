@@ -2,13 +2,13 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from ledger import actions
 from ledger.errors import Problem
 from ledger.management import base
 from ledger.management.choosing import see_through
 from ledger.models import Action, Destination
 from ledger.roles import Actor
 from ledger.text import plural, storable
-from ledger.triage import actions
 from ledger.triage.corrections import returns, samples
 from ledger.triage.corrections.returns import LISTED
 

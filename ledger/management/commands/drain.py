@@ -2,6 +2,7 @@ import signal
 import sys
 from typing import Any
 
+from ledger.actions import in_words
 from ledger.background.crew import Crew
 from ledger.background.drain import drain
 from ledger.errors import Problem
@@ -10,7 +11,6 @@ from ledger.management import base
 from ledger.models import Action, State, Tally
 from ledger.roles import Actor
 from ledger.text import counts_in_words
-from ledger.triage.actions import in_words
 
 
 class Command(base.Command):

@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger import actions
 from ledger.management import base
 from ledger.management.choosing import add_filters, filters_of, see_through
 from ledger.transitions.verbs import REQUEUE
-from ledger.triage import actions
 from ledger.triage.filters import OPEN
 
 

@@ -1,12 +1,13 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger import actions
+from ledger.actions import confirm_arrived
 from ledger.management import base
 from ledger.management.choosing import see_through
 from ledger.models import Destination
 from ledger.roles import Actor
 from ledger.transitions.verbs import ARRIVED
-from ledger.triage import actions, sightings
 
 
 class Command(base.Command):
@@ -21,7 +22,7 @@ class Command(base.Command):
         destination, actor = Destination.named(name), Actor.at_terminal()
         ARRIVED.check(actor, reason)
         with base.input_file(arrived) as path:
-            found = sightings.match(destination, path, arrived, actor)
+            found = confirm_arrived.match(destination, path, arrived, actor)
         self.say(found.in_words())
         for event_id in found.unmatched:
             self.say(f"  {event_id}")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from ledger import actions
 from ledger.models import Action
 from ledger.roles import Actor
 from ledger.transitions.verbs import CORRECT
-from ledger.triage import actions
 
 Step = tuple[int, Iterable[actions.Item]]  # How many records or rows it looks at, and what it makes of them.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from django.db.models import Max
 
-from ledger import payloads
+from ledger import actions, payloads
 from ledger.db.steps import by_size, in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake import files, imports
@@ -20,7 +20,6 @@ from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Record, Revision
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.triage import actions
 from ledger.triage.corrections import sheets, subjects, values
 from ledger.triage.corrections.cells import Mangled, RowReader, uninert
 from ledger.triage.corrections.mangling import damage

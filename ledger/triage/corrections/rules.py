@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from ledger import actions
 from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
 from ledger.models import Record
 from ledger.roles import Actor
-from ledger.triage import actions
 from ledger.triage.corrections import faults, subjects, values
 from ledger.triage.corrections.previews import Previewing
 from ledger.triage.corrections.splicing import Node, Path, name_of, path_of, splice

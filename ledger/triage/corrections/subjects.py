@@ -9,13 +9,13 @@ from itertools import accumulate
 from django.db.models import QuerySet
 
 from ledger import payloads
+from ledger.actions import Item
 from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
 from ledger.intake.files.objects import fault_in
 from ledger.models import Destination, Record
 from ledger.transitions import revising
 from ledger.transitions.rows import RecordRow, RevisionRow, current_revisions, read_records
-from ledger.triage.actions import Item
 from ledger.triage.corrections import faults
 from ledger.triage.corrections.splicing import Node, Path, name_of, outline
 

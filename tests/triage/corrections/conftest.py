@@ -1,9 +1,9 @@
 import pytest
 
+from ledger import actions
 from ledger.models import Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage import actions
 from ledger.triage.corrections import subjects
 
 # Any payload without `ok` is invalid as it comes in, so these tests need no delivery.

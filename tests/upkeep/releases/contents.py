@@ -7,14 +7,14 @@ from django.apps import apps
 from django.contrib.auth.models import Group, Permission
 from django.test import Client
 
-from ledger import models
+from ledger import actions, models
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import rejections, restoring, verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.triage import actions, tokens, users
+from ledger.triage import tokens, users
 from ledger.triage.alerts import channels, watch
 from ledger.upkeep import erasure, retention, storage
 from ledger.upkeep.verify import check_recent, verify

@@ -8,14 +8,14 @@ from itertools import accumulate
 from django.utils import timezone
 from msgspec import Struct
 
+from ledger.actions import canary
+from ledger.actions.previews import count_skips, give_way
 from ledger.db import sets
 from ledger.db.steps import STEP_BYTES
 from ledger.models import Action, ActionItem, State
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.transitions.verbs import CORRECT, REPLAY, SITUATIONS, VERBS, act
-from ledger.triage.actions import watching
-from ledger.triage.actions.freezing import count_skips, give_way
 
 STEP, REVISING_STEP = 4000, 500
 LOOK_AGAIN = timedelta(seconds=0.2)
@@ -59,14 +59,14 @@ def step(action: Action) -> None:
         if resting:
             action.waits_for, action.note = Action.DELIVERY, "Waiting for the calls in flight."
     elif action.careful:
-        watched = watching.judge(action)
-        if action.left and (why := watching.reason_to_halt(action)):
+        watched = canary.judge(action)
+        if action.left and (why := canary.reason_to_halt(action)):
             stop(action, Action.Status.HALTED, why)
             return
-        action.waits_for, action.note = watching.waiting_for(action, watched)
-        items = _next(action, room := watching.room(action, watched, now))
+        action.waits_for, action.note = canary.waiting_for(action, watched)
+        items = _next(action, room := canary.room(action, watched, now))
         _apply(action, items)
-        watching.watch(action, [item.record_id for item in items], now)
+        canary.watch(action, [item.record_id for item in items], now)
         finished, resting = not (action.left or watched or items), len(items) == room or not items
     else:
         _apply(action, _next(action, STEP))
@@ -83,7 +83,7 @@ def step(action: Action) -> None:
 def stop(action: Action, status: str, note: str = "") -> None:
     """It acts on no more records, but stays due until it knows the fate of those that it has sent."""
     action.status, action.note, action.waits_for = status, note, ""
-    action.due_at = timezone.now() + LOOK_LATER if watching.judge(action) else None
+    action.due_at = timezone.now() + LOOK_LATER if canary.judge(action) else None
     if not action.unfinished:
         action.ended_at = action.ended_at or timezone.now()
 
@@ -123,7 +123,7 @@ def _apply(action: Action, items: Sequence[Due]) -> int:
     action.done += len(versions) - len(skipped)
     action.through = max(action.through, *versions)
     in_flight = [pk for pk, why in skipped.items() if action.imported_id and why == SITUATIONS[State.SENDING]]
-    watching.set_fate(action, in_flight, ActionItem.WATCHED)
+    canary.set_fate(action, in_flight, ActionItem.WATCHED)
     for pk in in_flight:
         del skipped[pk]
     _skip(action, skipped)
@@ -139,5 +139,5 @@ def _skip(action: Action, reasons: Mapping[int, str]) -> None:
 def _discard_landed(action: Action) -> int:
     """Comes back to a cancelled import's records that were in flight. Returns how many still are."""
     watched = list(action.items.filter(fate=ActionItem.WATCHED).values_list("record_id", flat=True))
-    watching.set_fate(action, watched, "")
+    canary.set_fate(action, watched, "")
     return _apply(action, [Due(pk, None) for pk in watched])

@@ -7,13 +7,13 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from ledger.actions import canary, running
+from ledger.actions.previews import Item, preview
 from ledger.errors import Problem
 from ledger.models import Action, Activity, Import, Record, State
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions.verbs import ASSIGN, DISCARD, VERBS, Verb
-from ledger.triage.actions import running, watching
-from ledger.triage.actions.freezing import Item, preview
 
 Status = Action.Status
 
@@ -42,7 +42,7 @@ def start(
     action.user_id, action.actor, action.role = actor.user_id, actor.name, actor.role
     action.reason, action.started_at = storable(reason.strip(), 2000), timezone.now()
     action.owner = asdict(owner) if owner and verb is ASSIGN else None
-    _set_going(action, watching.careful_by_default(action) if careful is None else careful, rate)
+    _set_going(action, canary.careful_by_default(action) if careful is None else careful, rate)
     if action.left <= SMALL and not action.careful:
         running.step(action)
     action.save()
@@ -86,7 +86,7 @@ def go_on(action: Action, actor: Actor, *, careful: bool = True, rate: int | Non
     """After a halt: with a new trial, or with no more checks."""
     action = _locked(action, actor)
     if action.status == Status.HALTED:
-        watching.judge(action)  # Failures from before the halt are no reason for another.
+        canary.judge(action)  # Failures from before the halt are no reason for another.
         _set_going(action, careful, rate or action.rate)
         action.save()
         how = "carefully" if action.careful else "without checks"
@@ -128,9 +128,9 @@ def _locked(action: Action, actor: Actor) -> Action:
 def _set_going(action: Action, careful: bool, rate: int | None) -> None:
     if rate is not None and not 1 <= rate <= FASTEST:
         raise Problem(f"The rate must be from 1 to {FASTEST:,} records a second.")
-    action.careful = careful and (action.careful or watching.may_be_careful(action))
-    action.rate = (rate or watching.DEFAULT_RATE) if action.careful else None
-    action.trial, action.strikes = watching.TRIAL * action.careful, 0
+    action.careful = careful and (action.careful or canary.may_be_careful(action))
+    action.rate = (rate or canary.DEFAULT_RATE) if action.careful else None
+    action.trial, action.strikes = canary.TRIAL * action.careful, 0
     action.status, action.note, action.waits_for = Status.RUNNING, "", ""
     action.due_at = action.moved_at = timezone.now()
 

@@ -4,9 +4,10 @@ import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
+from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.models import History
-from ledger.triage import sightings, unknowns
+from ledger.triage import unknowns
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 
@@ -35,7 +36,7 @@ def bench(db):
 def match(bench, tmp_path):
     def run(content):
         (path := tmp_path / "seen.txt").write_bytes(content)
-        found = sightings.match(bench.destination, path, path.name, OPERATOR)
+        found = confirm_arrived.match(bench.destination, path, path.name, OPERATOR)
         return {item.record.event_id for item in found.action.items.all()}, found.unmatched
 
     return run

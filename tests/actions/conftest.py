@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
+from ledger import actions
 from ledger.models import Action
-from ledger.triage import actions
 from ledger.upkeep.verify import verify
 from tests.support.bench import Bench
 

@@ -5,14 +5,14 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from ledger import actions
+from ledger.actions import Item, control, previews, running
 from ledger.errors import Problem
 from ledger.intake import imports
 from ledger.models import Action, ActionItem, Activity, History, Import, Record
 from ledger.roles import Actor, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.verbs import CORRECT, DISCARD, REQUEUE, VERBS
-from ledger.triage import actions
-from ledger.triage.actions import Item, control, freezing, running
 from tests.support.bench import OPERATOR, SUPPORT, Bench, payload
 from tests.support.ledger import states
 
@@ -23,8 +23,8 @@ VIEWER = Actor("viewer", "viewer", 3)
 def small_steps(monkeypatch):
     monkeypatch.setattr(control, "SMALL", 5)
     monkeypatch.setattr(running, "STEP", 10)
-    monkeypatch.setattr(freezing, "COPY_STEP", 10)
-    monkeypatch.setattr(freezing, "GAP", 0)
+    monkeypatch.setattr(previews, "COPY_STEP", 10)
+    monkeypatch.setattr(previews, "GAP", 0)
 
 
 def everything(verb=REQUEUE, actor=OPERATOR):
@@ -179,7 +179,7 @@ def test_reasons_that_differ_for_each_record_are_counted_together(failed):
     failed(30)
     items = [Item(pk, skip=f"Reason {pk}") for pk in Record.objects.values_list("id", flat=True)]
     action = actions.preview(REQUEUE, items, OPERATOR, "all")
-    assert (action.skipped, actions.skips(action, OPERATOR)[0]) == (30, (freezing.OTHER_REASONS, 10))
+    assert (action.skipped, actions.skips(action, OPERATOR)[0]) == (30, (previews.OTHER_REASONS, 10))
 
 
 def test_old_previews_are_forgotten_and_started_actions_kept(failed, small_steps):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ledger import payloads
+from ledger import actions, payloads
 from ledger.db.steps import STEP_ROWS
 from ledger.errors import Problem
 from ledger.intake import files
@@ -18,7 +18,6 @@ from ledger.models import Action, Destination, Record
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions.verbs import ARRIVED
-from ledger.triage import actions
 
 LARGEST = 32 * 2**20
 MOST_LISTED = 1000

@@ -2,10 +2,10 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from ledger import actions
 from ledger.errors import Problem
 from ledger.models import Destination, Record
 from ledger.transitions import verbs
-from ledger.triage import actions
 from tests.support.bench import OPERATOR, Bench
 from tests.support.ledger import accepted_ids, orders, states
 

@@ -4,11 +4,11 @@ action = preview(REQUEUE, records, actor, "cause 12 of orders")  # Or an iterabl
 action = start(action, actor, reason)  # A small one is done on return, and workers take a large one.
 """
 
-from ledger.triage.actions.control import cancel, cancel_import, go_on, perform, role_for, start
-from ledger.triage.actions.freezing import Item, add_items, begin_preview, end_preview, forget_previews, preview
-from ledger.triage.actions.reports import RESULTS, in_words, results, skips
-from ledger.triage.actions.running import due, run
-from ledger.triage.actions.watching import DEFAULT_RATE, TRIAL, careful_by_default, may_be_careful
+from ledger.actions.canary import DEFAULT_RATE, TRIAL, careful_by_default, may_be_careful
+from ledger.actions.control import cancel, cancel_import, go_on, perform, role_for, start
+from ledger.actions.previews import Item, add_items, begin_preview, end_preview, forget_previews, preview
+from ledger.actions.reports import RESULTS, in_words, results, skips
+from ledger.actions.running import due, run
 
 __all__ = [
     "DEFAULT_RATE",
