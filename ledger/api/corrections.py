@@ -12,11 +12,11 @@ from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import destination_named, record_ids
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page
 from ledger.api.records import records_page
+from ledger.corrections import queue, rules, subjects, values
 from ledger.db.steps import by_size
 from ledger.errors import Problem
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, STALE
-from ledger.triage.corrections import queue, rules, subjects, values
 from ledger.triage.export import Exported
 
 

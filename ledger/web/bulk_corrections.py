@@ -18,14 +18,14 @@ from django.utils import timezone
 from django_htmx.http import HttpResponseClientRedirect, push_url
 
 from ledger import actions
+from ledger.corrections import rules, samples, sheet_export, sheet_import, subjects, values
+from ledger.corrections.previews import Previewing
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.files import limits
 from ledger.intake.files.text import ADVICE
 from ledger.models import Action, Destination, Record
 from ledger.transitions.verbs import CORRECT
-from ledger.triage.corrections import returns, rules, samples, sheets, subjects, values
-from ledger.triage.corrections.previews import Previewing
 from ledger.triage.filters import Filters, Total
 from ledger.web.access import Request, allow
 from ledger.web.actions import CHOSEN, StartForm
@@ -99,7 +99,7 @@ def export_sheet(request: Request) -> HttpResponseBase:
         return HttpResponseClientRedirect(request.get_full_path())
     chosen = _chosen(request)
     name = f"corrections-{timezone.localtime():%Y%m%d-%H%M}"
-    return attachment(sheets.export(chosen.records, request.actor, chosen.description), name, "csv")
+    return attachment(sheet_export.export(chosen.records, request.actor, chosen.description), name, "csv")
 
 
 class SheetForm(forms.Form):
@@ -130,7 +130,7 @@ def upload_sheet(request: Request) -> HttpResponseBase:
         if file.size > limits.UPLOAD_BYTES:
             raise Problem(uploads.TOO_LARGE)
         destination, source = form.cleaned_data["destination"], partial(_reopened, file)
-        back = returns.Return(source, file.name, destination, accept, accept_stale)
+        back = sheet_import.Return(source, file.name, destination, accept, accept_stale)
         return _respond(request, back.preview(request.actor), "rows", back)
     except Problem as problem:
         return HttpResponse(_refusal(problem))
@@ -144,7 +144,7 @@ def _reopened(file: "UploadedFile[bytes]") -> BinaryIO:
 
 
 def _respond(
-    request: Request, previewing: Previewing, noun: str, back: returns.Return | None = None
+    request: Request, previewing: Previewing, noun: str, back: sheet_import.Return | None = None
 ) -> HttpResponseBase:
     """A large preview says how far it is as it goes, in comments that the page shows. So no proxy gives up on it."""
 
@@ -165,7 +165,7 @@ def _respond(
     return push_url(response, reverse("action", args=[previewing.action.pk]))
 
 
-def _preview(request: Request, action: Action, back: returns.Return | None) -> str:
+def _preview(request: Request, action: Action, back: sheet_import.Return | None) -> str:
     context = {
         "action": action,
         "verb": CORRECT,
@@ -175,7 +175,7 @@ def _preview(request: Request, action: Action, back: returns.Return | None) -> s
     }
     if back:
         mangled = back.report.mangled
-        columns = {name: mangled[name] for name in (*mangled, *back.accept) if name not in returns.IDS}
+        columns = {name: mangled[name] for name in (*mangled, *back.accept) if name not in sheet_import.IDS}
         context |= {"back": back, "report": back.report, "columns": sorted(columns.items())}
     return render_to_string("corrections/preview.html", context, request)
 

@@ -7,9 +7,9 @@ from django.shortcuts import render
 from django.urls import path
 from django.utils.http import urlencode
 
+from ledger.corrections import queue
 from ledger.models import Destination
 from ledger.transitions import verbs
-from ledger.triage.corrections import queue
 from ledger.web.access import Request, allow
 from ledger.web.failures import records_page
 from ledger.web.paging import paginate

@@ -11,15 +11,14 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path, reverse
 
 from ledger import payloads
+from ledger.corrections import diffs, queue, saving, subjects, values
+from ledger.corrections.form import Form, Review
+from ledger.corrections.json_edit import merge
+from ledger.corrections.saving import Seen
+from ledger.corrections.subjects import Subject
 from ledger.errors import Problem
 from ledger.models import Record, Tally
 from ledger.transitions.verbs import CORRECT
-from ledger.triage import diffs
-from ledger.triage.corrections import queue, saving, subjects, values
-from ledger.triage.corrections.form import Form, Review
-from ledger.triage.corrections.saving import Seen
-from ledger.triage.corrections.splicing import merge
-from ledger.triage.corrections.subjects import Subject
 from ledger.web.access import Request, allow
 from ledger.web.corrections import narrowing
 from ledger.web.responses import done

@@ -9,10 +9,11 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.utils import timezone
 
+from ledger.corrections import diffs
 from ledger.models import Attempt, History, Record, Revision, State, Turn
 from ledger.roles import SYSTEM
 from ledger.templatetags.components import tone
-from ledger.triage import ageing, diffs
+from ledger.triage import ageing
 from ledger.web.access import Request, allow
 
 LATEST = 50  # Attempts shown at first. A throttled record can have thousands.

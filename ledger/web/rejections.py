@@ -7,11 +7,11 @@ from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
+from ledger.corrections import diffs
 from ledger.models import Activity, Import, Rejection, Revision, Tally
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
-from ledger.triage import diffs
 from ledger.triage.export import check_format
 from ledger.triage.rejections import dismiss_all, export
 from ledger.web.access import Request, allow

@@ -4,10 +4,10 @@ from random import Random
 
 import pytest
 
+from ledger.corrections.json_edit import outline, splice
 from ledger.models import Record
 from ledger.roles import SYSTEM, Actor
 from ledger.transitions import verbs
-from ledger.triage.corrections.splicing import outline, splice
 from ledger.upkeep.verify import verify
 from tests.support import payloads
 from tests.web.reading import words

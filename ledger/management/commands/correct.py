@@ -3,14 +3,14 @@ from pathlib import Path
 from typing import Any
 
 from ledger import actions
+from ledger.corrections import samples, sheet_import
+from ledger.corrections.sheet_import import LISTED
 from ledger.errors import Problem
 from ledger.management import base
 from ledger.management.choosing import see_through
 from ledger.models import Action, Destination
 from ledger.roles import Actor
 from ledger.text import plural, storable
-from ledger.triage.corrections import returns, samples
-from ledger.triage.corrections.returns import LISTED
 
 
 class Command(base.Command):
@@ -34,7 +34,7 @@ class Command(base.Command):
         actor, shown = Actor.at_terminal(), "standard input" if file == "-" else Path(file).name
         reading = {key: options[key] for key in ("accept", "accept_stale", "id_field", "encoding")}
         with base.input_file(file) as path, self.progress("Checking") as show:
-            back = returns.Return(path, shown, Destination.named(name), **reading)
+            back = sheet_import.Return(path, shown, Destination.named(name), **reading)
             previewing = back.preview(actor)
             for done in previewing.progress:
                 show(done, None)
@@ -49,7 +49,7 @@ class Command(base.Command):
         if refused := action.skipped + back.report.unmatched:
             raise Problem(f"{plural(refused, 'row')} could not be applied.")
 
-    def describe(self, report: returns.Report, action: Action) -> None:
+    def describe(self, report: sheet_import.Report, action: Action) -> None:
         counts = f"{action.left:,} to correct, {report.unchanged:,} unchanged, {action.skipped:,} skipped"
         self.say(" ".join((f"{plural(report.rows, 'row')}: {counts}, {report.unmatched:,} unmatched.", *report.notes)))
         for example in samples.of_action(action):
@@ -65,7 +65,7 @@ class Command(base.Command):
             was, now = storable(cell.before, 80), storable(cell.after, 80)
             self.say(f"Line {line}, {cell.column}: {cell.damage.what} ({was} -> {now}), so the cell is not applied.")
         for column, count in report.mangled.items():
-            advice = "" if column in returns.IDS else f" To apply them, add --accept '{column}'."
+            advice = "" if column in sheet_import.IDS else f" To apply them, add --accept '{column}'."
             self.say(f"Not applied in {column}: {plural(count, 'cell')}.{advice}")
         if report.stale:
             self.say(f"Stale: {plural(report.stale, 'row')}. To apply their edits on top, add --accept-stale.")

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.triage.diffs import compare
+from ledger.corrections.diffs import compare
 
 
 @pytest.mark.parametrize(

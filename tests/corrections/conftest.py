@@ -1,10 +1,10 @@
 import pytest
 
 from ledger import actions
+from ledger.corrections import subjects
 from ledger.models import Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage.corrections import subjects
 
 # Any payload without `ok` is invalid as it comes in, so these tests need no delivery.
 NEEDS_OK = '{"required": ["ok"]}'

@@ -3,9 +3,9 @@ from random import Random
 
 import pytest
 
+from ledger.corrections import values
+from ledger.corrections.json_edit import merge, name_of, outline, path_of, splice
 from ledger.errors import Problem
-from ledger.triage.corrections import values
-from ledger.triage.corrections.splicing import merge, name_of, outline, path_of, splice
 from tests.support import payloads
 
 

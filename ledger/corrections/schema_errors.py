@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from ledger import payloads, schemas
+from ledger.corrections import values
+from ledger.corrections.json_edit import Node, Path, outline, splice
 from ledger.errors import Flaw, Problem
-from ledger.triage.corrections import values
-from ledger.triage.corrections.splicing import Node, Path, outline, splice
 
 MOST = 200
 DEEPEST_MISSING = 5  # A schema can require itself.

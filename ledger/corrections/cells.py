@@ -4,23 +4,23 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ledger.corrections import schema_errors, sheet_export, spreadsheet_damage, values
+from ledger.corrections.json_edit import Node, Path, name_of, outline, splice
+from ledger.corrections.subjects import Subject
 from ledger.errors import Problem
 from ledger.intake.files.header import fold
-from ledger.triage.corrections import faults, mangling, sheets, values
-from ledger.triage.corrections.splicing import Node, Path, name_of, outline, splice
-from ledger.triage.corrections.subjects import Subject
 from ledger.triage.export import inert
 
 REMOVE, NULL = "[remove]", "[null]"
-NEW_FIELD = mangling.Damage("It would add a field that the record does not have")
-BLANK = mangling.Damage("It is blank, and would empty the field")
+NEW_FIELD = spreadsheet_damage.Damage("It would add a field that the record does not have")
+BLANK = spreadsheet_damage.Damage("It is blank, and would empty the field")
 
 
 class Mangled(NamedTuple):
     column: str
     before: str
     after: str
-    damage: mangling.Damage
+    damage: spreadsheet_damage.Damage
 
 
 @dataclass
@@ -32,7 +32,7 @@ class RowReader:
     def is_edit(self, column: str, before: str, after: str, is_text: bool = True) -> bool:
         if before == after:
             return False
-        if column in self.accepted or not (damage := mangling.damage(before, after, is_text)):
+        if column in self.accepted or not (damage := spreadsheet_damage.damage(before, after, is_text)):
             return True
         self.mangled.append(Mangled(column, before, after, damage))
         return False
@@ -40,7 +40,7 @@ class RowReader:
     def check_id(self, column: str, event_id: str, cell: str) -> None:
         before, after = values.show(event_id), uninert(cell, values.show(event_id))
         if before != after:
-            if not (damage := mangling.damage(before, after)) or damage.edited:
+            if not (damage := spreadsheet_damage.damage(before, after)) or damage.edited:
                 raise Problem("The event ID cannot be changed. If you sorted the sheet, sort all columns together.")
             self.mangled.append(Mangled(column, before, after, damage))
 
@@ -49,11 +49,17 @@ class RowReader:
         root, edited = outline(payload), dict[Path, str]()
         for path, column in columns.items():
             path = _respelt(root, path, columns) if root else path
-            before = sheets.cell(payload, root, path)
+            before = sheet_export.cell(payload, root, path)
             after, node = uninert(cells[column], before), root.at(path) if root else None
             if before == after or (not before and not after.strip()):
                 continue
-            if root and path and not node and column not in self.accepted and path not in sheets.wanted(subject, root):
+            if (
+                root
+                and path
+                and not node
+                and column not in self.accepted
+                and path not in sheet_export.wanted(subject, root)
+            ):
                 self.mangled.append(Mangled(column, before, after, NEW_FIELD))  # It may be a column of remarks.
             elif self.is_edit(column, before, after, _is_text(node)):
                 if bool(root) != bool(path):
@@ -70,7 +76,9 @@ class RowReader:
         if "payload" in cells and "payload" not in root.children:
             raise Problem("It has no field called payload. If this is an export, keep its state and revision columns.")
         columns, edited = {root.named(name) or (name,): name for name in cells}, dict[Path, str]()
-        mistyped = [path for path, fault in faults.against(subject.schema, subject.payload).items() if fault.kinds]
+        mistyped = [
+            path for path, fault in schema_errors.against(subject.schema, subject.payload).items() if fault.kinds
+        ]
         for path, column in columns.items():
             node = root.at(path := _respelt(root, path, columns))
             before, after = values.show(values.plain(node.raw) if node else ""), values.show(cells[column])
@@ -91,7 +99,7 @@ class RowReader:
                 raise Problem(f"{name_of(path)} was emptied. Write {REMOVE} to drop the field, or {NULL} for no value.")
             else:
                 texts[path] = values.read(cell, values.plain(node.raw) if node else "")
-        return splice(root, edits | faults.retyped(root, texts, schema, self.doubtful))
+        return splice(root, edits | schema_errors.retyped(root, texts, schema, self.doubtful))
 
 
 def _is_text(node: Node | None) -> bool:

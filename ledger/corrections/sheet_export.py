@@ -6,11 +6,11 @@ from itertools import islice
 
 from django.db.models import QuerySet
 
+from ledger.corrections import schema_errors, subjects, values
+from ledger.corrections.json_edit import Node, Path, name_of
+from ledger.corrections.subjects import Subject
 from ledger.models import Activity, Record
 from ledger.roles import Actor
-from ledger.triage.corrections import faults, subjects, values
-from ledger.triage.corrections.splicing import Node, Path, name_of
-from ledger.triage.corrections.subjects import Subject
 from ledger.triage.export import csv_lines
 
 # No field's name has round brackets outside quotes.
@@ -53,7 +53,7 @@ def _paths(subject: Subject) -> list[Path]:
 
 def wanted(subject: Subject, root: Node) -> list[Path]:
     """The absent fields that the schema or the failure asks for."""
-    required, blamed = list(faults.missing(subject.schema, root)), root.named(subject.row.error_field)
+    required, blamed = list(schema_errors.missing(subject.schema, root)), root.named(subject.row.error_field)
     return required or ([] if root.at(blamed) else [blamed])
 
 

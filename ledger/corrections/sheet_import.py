@@ -12,6 +12,12 @@ from typing import NamedTuple
 from django.db.models import Max
 
 from ledger import actions, payloads
+from ledger.corrections import sheet_export, subjects, values
+from ledger.corrections.cells import Mangled, RowReader, uninert
+from ledger.corrections.json_edit import merge, path_of
+from ledger.corrections.previews import Previewing
+from ledger.corrections.spreadsheet_damage import damage
+from ledger.corrections.subjects import Subject
 from ledger.db.steps import by_size, in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake import files, imports
@@ -20,15 +26,9 @@ from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Record, Revision
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.triage.corrections import sheets, subjects, values
-from ledger.triage.corrections.cells import Mangled, RowReader, uninert
-from ledger.triage.corrections.mangling import damage
-from ledger.triage.corrections.previews import Previewing
-from ledger.triage.corrections.splicing import merge, path_of
-from ledger.triage.corrections.subjects import Subject
 
 LISTED = 50
-IDS = (sheets.EVENT_ID, "event_id")  # Columns that are never applied.
+IDS = (sheet_export.EVENT_ID, "event_id")  # Columns that are never applied.
 STALE = "It was corrected after this file was exported."
 NO_ID = "It has no event ID."
 _KEY = re.compile(r"r([0-9]{1,18})v([0-9]{1,9})x[0-9a-f]{8}")
@@ -95,12 +95,12 @@ class Return:
         return Previewing(steps, actor, f"the file {self.name}")
 
     def _lines(self) -> Iterator[Line]:
-        reading = files.read(self.file, self.name, encoding=self.encoding, id_field=sheets.KEY)
+        reading = files.read(self.file, self.name, encoding=self.encoding, id_field=sheet_export.KEY)
         self.doubtful = reading.doubtful if isinstance(reading, files.Table) else ","
-        if isinstance(reading, files.Table) and sheets.KEY in reading.fields:
+        if isinstance(reading, files.Table) and sheet_export.KEY in reading.fields:
             lines = _from_sheet(reading)
-        elif any(fold(name) == fold(sheets.EVENT_ID) for name in reading.fields):
-            raise Problem(f"The column {sheets.KEY} is missing. It says which record each row is for.")
+        elif any(fold(name) == fold(sheet_export.EVENT_ID) for name in reading.fields):
+            raise Problem(f"The column {sheet_export.KEY} is missing. It says which record each row is for.")
         elif not reading.fields and not reading.count():
             raise Problem("The file holds no rows.")
         elif not self.destination:
@@ -191,22 +191,22 @@ def _exported(subject: Subject, number: int | None) -> Revision | None:
 def _from_sheet(table: files.Table) -> Iterator[Line]:
     own = {fold(name): name for name in table.fields if fold(name).startswith("(")}
     columns = {path_of(name): name for name in table.fields if name not in own.values()}
-    if whole := own.get(fold(sheets.WHOLE)):
+    if whole := own.get(fold(sheet_export.WHOLE)):
         columns[()] = whole
-    id_column = own.get(fold(sheets.EVENT_ID))
+    id_column = own.get(fold(sheet_export.EVENT_ID))
 
     def edit(cells: Mapping[str, str], key: str, reader: RowReader, subject: Subject, base: Revision) -> str:
-        if key != sheets.key(base.record_id, base.number, base.token):
+        if key != sheet_export.key(base.record_id, base.number, base.token):
             raise Problem("Its row key was changed, or is from another installation.")
         if id_column:
-            reader.check_id(sheets.EVENT_ID, subject.row.event_id, cells[id_column])
+            reader.check_id(sheet_export.EVENT_ID, subject.row.event_id, cells[id_column])
         return reader.from_sheet(base.payload, columns, cells, subject)
 
     for number, cells in table.cells():
-        if key := _KEY.fullmatch(cells[sheets.KEY].strip().lower()):
+        if key := _KEY.fullmatch(cells[sheet_export.KEY].strip().lower()):
             yield Line(number, int(key[1]), partial(edit, cells, key[0]), _size(cells), int(key[2]))
         else:
-            yield Line(number, 0, None, error=f"Its {sheets.KEY} is missing or was changed.")
+            yield Line(number, 0, None, error=f"Its {sheet_export.KEY} is missing or was changed.")
 
 
 def _from_export(reading: files.Reading, destination: Destination) -> Iterator[Line]:

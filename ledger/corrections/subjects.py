@@ -10,14 +10,14 @@ from django.db.models import QuerySet
 
 from ledger import payloads
 from ledger.actions import Item
+from ledger.corrections import schema_errors
+from ledger.corrections.json_edit import Node, Path, name_of, outline
 from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
 from ledger.intake.files.objects import fault_in
 from ledger.models import Destination, Record
 from ledger.transitions import revising
 from ledger.transitions.rows import RecordRow, RevisionRow, current_revisions, read_records
-from ledger.triage.corrections import faults
-from ledger.triage.corrections.splicing import Node, Path, name_of, outline
 
 SAMPLE_BYTES = 2**20
 PRUNED = "Its payload is no longer kept."
@@ -63,7 +63,7 @@ class Subject:
         """For a bulk action: the new payload, or why the record is skipped."""
         if not (problem := self.objection(payload)):
             return Item(self.row.id, self.row.version, payload, note=note)
-        if is_of_schema(problem) and (found := faults.against(self.schema, payload)):
+        if is_of_schema(problem) and (found := schema_errors.against(self.schema, payload)):
             fault = next(iter(found.values()))
             return self.skip(f"It would still be invalid. {name_of(fault.path) or 'The payload'}: {fault.message}")
         return self.skip(problem)

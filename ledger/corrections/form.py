@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 
+from ledger.corrections import schema_errors, values
+from ledger.corrections.json_edit import Node, Path, name_of, outline, splice
+from ledger.corrections.subjects import Subject, is_of_schema
 from ledger.errors import Flaw, Problem
-from ledger.triage.corrections import faults, values
-from ledger.triage.corrections.splicing import Node, Path, name_of, outline, splice
-from ledger.triage.corrections.subjects import Subject, is_of_schema
 
 MOST_FIELDS = 250  # Each posts three values, and Django takes 1,000.
 _RAW_KEEPS = "\t"
@@ -118,7 +118,7 @@ class Form:
 
     def _fields(self, root: Node) -> list[Field]:
         schema, fixed = self.subject.schema, self.subject.id_paths
-        wrong, fields = faults.against(schema, self.base), []
+        wrong, fields = schema_errors.against(schema, self.base), []
         for place, node in enumerate(root.walk()):
             each = Field(str(place), node.path, node.raw, is_heading=bool(node.children))
             each.in_list = bool((up := root.at(node.path[:-1])) and up.is_list)
@@ -130,7 +130,7 @@ class Form:
                 if fault.kinds and each.kind not in fault.kinds and not each.locked:
                     each.kind = fault.kinds[0]
             fields.append(each)
-        for place, (path, fault) in enumerate(islice(faults.missing(schema, root).items(), 50)):
+        for place, (path, fault) in enumerate(islice(schema_errors.missing(schema, root).items(), 50)):
             kind = next(iter(fault.kinds), values.TEXT)
             parent = next(path[:end] for end in range(len(path), -1, -1) if root.at(path[:end]))
             last = max((at for at, each in enumerate(fields) if each.path[: len(parent)] == parent), default=-1)
@@ -177,7 +177,7 @@ class Form:
             raise Problem("Give the new field a name.")
         if root.at(path):
             raise Problem(f"There is already a field called {name}.")
-        return splice(root, faults.retyped(root, {path: values.read(text)}, self.subject.schema))
+        return splice(root, schema_errors.retyped(root, {path: values.read(text)}, self.subject.schema))
 
 
 @dataclass
@@ -191,12 +191,12 @@ class Review:
     def __post_init__(self) -> None:
         form, subject = self.form, self.form.subject
         objection = subject.objection(form.payload)
-        found = faults.against(subject.schema, form.payload)
+        found = schema_errors.against(subject.schema, form.payload)
         self.messages = {path: fault.message for path, fault in found.items()}
         absent = [each.path for each in form.fields if each.old is None and not each.is_heading and not each.text]
         for path in absent:  # The schema speaks of a missing group, and the form shows the fields in it.
             if any(path[:end] in found for end in range(1, len(path))):
-                self.messages[path] = faults.MISSING
+                self.messages[path] = schema_errors.MISSING
         if objection and not (found and is_of_schema(objection)) and form.payload != subject.payload:
             name = objection.field if isinstance(objection, Flaw) else ""
             self.messages[subject.root.named(name) if name and subject.root else ()] = str(objection)
@@ -211,7 +211,7 @@ class Review:
         was, row = subject.root, subject.row
         # What the schema refused, it has just been asked about again.
         guess = was and now and row.error_code != "SchemaViolation"
-        suspects = faults.suspects(was, row.error_field, row.error_message) if guess and was else []
+        suspects = schema_errors.suspects(was, row.error_field, row.error_message) if guess and was else []
         for each in self.form.fields:
             if (at := self._moved(each)) is not None:
                 each.error = each.error or self.messages.get(at, "")
@@ -226,7 +226,7 @@ class Review:
         for other in gone:
             last = len(other) - 1
             if each.path[: last + 1] == other:
-                return each.path if each.path == other and self.messages.get(other) == faults.MISSING else None
+                return each.path if each.path == other and self.messages.get(other) == schema_errors.MISSING else None
             parent = self.form.root and self.form.root.at(other[:last])
             within = len(path) > last and each.path[:last] == other[:last]
             if parent and parent.is_list and within and int(other[last]) < int(each.path[last]):

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from django.db.models import QuerySet
 
 from ledger import actions
+from ledger.corrections import schema_errors, subjects, values
+from ledger.corrections.json_edit import Node, Path, name_of, path_of, splice
+from ledger.corrections.previews import Previewing
+from ledger.corrections.subjects import Subject
 from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
 from ledger.models import Record
 from ledger.roles import Actor
-from ledger.triage.corrections import faults, subjects, values
-from ledger.triage.corrections.previews import Previewing
-from ledger.triage.corrections.splicing import Node, Path, name_of, path_of, splice
-from ledger.triage.corrections.subjects import Subject
 
 EVERY = "*"  # In place of a position in a list.
 OPERATIONS = {
@@ -60,7 +60,7 @@ class Rule:
             leaves = [leaf for node in nodes for leaf in (node.leaves() if node.children else [node])]
             pairs = [(leaf, self._rewritten(values.plain(leaf.raw))) for leaf in leaves if not leaf.is_group]
             texts = {leaf.path: text for leaf, text in pairs if text != values.plain(leaf.raw)}
-        return splice(root, faults.retyped(root, texts, subject.schema))
+        return splice(root, schema_errors.retyped(root, texts, subject.schema))
 
     def _rewritten(self, text: str) -> str:
         if self.operation == "trim":
@@ -107,8 +107,8 @@ def field_names(sample: list[Subject]) -> tuple[list[str], str]:
     likely = ""
     for subject in sample:
         if root := subject.root:
-            wrong = list(faults.against(subject.schema, subject.payload))
-            wrong = wrong or faults.suspects(root, subject.row.error_field, subject.row.error_message)
+            wrong = list(schema_errors.against(subject.schema, subject.payload))
+            wrong = wrong or schema_errors.suspects(root, subject.row.error_field, subject.row.error_message)
             paths = [*wrong, *(leaf.path for leaf in root.leaves())][:300]
             names |= {_general(root, path): None for path in paths if path not in subject.id_paths}
             likely = likely or (_general(root, wrong[0]) if wrong else "")

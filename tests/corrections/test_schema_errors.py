@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from ledger.corrections import schema_errors
+from ledger.corrections.json_edit import outline
 from ledger.errors import Flaw
-from ledger.triage.corrections import faults
-from ledger.triage.corrections.splicing import outline
 
 OPTIONAL_COUNT = {"anyOf": [{"type": "null"}, {"type": "integer", "minimum": 1}]}
 
@@ -23,11 +23,11 @@ def schema(rule):
         ({"const": "v2"}, "v1", "This must be v2."),
         (OPTIONAL_COUNT, "x", "This must be no value or a whole number."),
         (OPTIONAL_COUNT, 0, "This must be 1 or more."),
-        (False, 1, faults.UNWANTED),
+        (False, 1, schema_errors.UNWANTED),
     ],
 )
 def test_a_schema_error_is_put_in_plain_words(rule, value, words):
-    found = faults.against(schema(rule), json.dumps({"a.b": value}))
+    found = schema_errors.against(schema(rule), json.dumps({"a.b": value}))
     assert {path: fault.message for path, fault in found.items()} == {("a.b",): words}
 
 
@@ -36,7 +36,7 @@ def test_a_missing_group_is_asked_for_by_its_fields():
         "required": ["n", "to"],
         "properties": {"n": OPTIONAL_COUNT, "to": {"required": ["city"], "type": "object"}},
     }
-    found = faults.missing(json.dumps(rule), outline("{}"))
+    found = schema_errors.missing(json.dumps(rule), outline("{}"))
     assert {path: fault.kinds[0] if fault.kinds else "" for path, fault in found.items()} == {
         ("n",): "number",
         ("to", "city"): "",
@@ -56,12 +56,12 @@ def test_a_missing_group_is_asked_for_by_its_fields():
     ],
 )
 def test_a_field_keeps_its_type_unless_the_schema_asks_for_another(rule, old, text, new):
-    assert faults.retyped(outline(f'{{"a.b": {old}}}'), {("a.b",): text}, schema(rule)) == {("a.b",): new}
+    assert schema_errors.retyped(outline(f'{{"a.b": {old}}}'), {("a.b",): text}, schema(rule)) == {("a.b",): new}
 
 
 def test_a_number_does_not_become_text_by_a_slip():
     with pytest.raises(Flaw, match="must be a number"):
-        faults.retyped(outline('{"n": 1}'), {("n",): "1O"}, "")
+        schema_errors.retyped(outline('{"n": 1}'), {("n",): "1O"}, "")
 
 
 @pytest.mark.parametrize(
@@ -78,4 +78,4 @@ def test_a_number_does_not_become_text_by_a_slip():
 )
 def test_the_field_at_fault_is_guessed_from_the_message(message, path):
     root = outline(json.dumps({"to": {"postCode": "1", "country": "XX"}, "message": "a\x07", "note": "long " * 9}))
-    assert faults.suspects(root, "", message)[:1] == ([path] if path else [])
+    assert schema_errors.suspects(root, "", message)[:1] == ([path] if path else [])

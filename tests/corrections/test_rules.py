@@ -1,10 +1,10 @@
 import pytest
 
+from ledger.corrections import rules
+from ledger.corrections.rules import Rule
 from ledger.errors import Problem
 from ledger.models import Record
 from ledger.roles import SYSTEM
-from ledger.triage.corrections import rules
-from ledger.triage.corrections.rules import Rule
 from ledger.upkeep.verify import verify
 
 PAYLOAD = '{"id": "a",  "n": 10.10, "s": " x\\u200b-y ", "l": [{"q": "2"}, {"q": "3"}], "big": 1234567890123456789}'

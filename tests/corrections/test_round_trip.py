@@ -9,13 +9,13 @@ import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
+from ledger.corrections import sheet_export, values
+from ledger.corrections.json_edit import name_of, outline, splice
+from ledger.corrections.sheet_import import STALE, Return
 from ledger.errors import Problem
 from ledger.models import Activity, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage.corrections import sheets, values
-from ledger.triage.corrections.returns import STALE, Return
-from ledger.triage.corrections.splicing import name_of, outline, splice
 from ledger.triage.export import export
 from ledger.upkeep.verify import verify
 from tests.support import payloads
@@ -29,7 +29,7 @@ def table(lines):
 
 
 def exported():
-    return table(sheets.export(Record.objects.order_by("id"), SYSTEM, "all"))
+    return table(sheet_export.export(Record.objects.order_by("id"), SYSTEM, "all"))
 
 
 def as_excel_saves(cell):
@@ -70,13 +70,13 @@ def test_only_edited_cells_change(failed, subject, apply, save, seed, change, de
     assert (action.total, report.rows, report.unchanged) == (0, 60, 60)
 
     for row in rows:
-        root = outline(texts[row[sheets.EVENT_ID]])
+        root = outline(texts[row[sheet_export.EVENT_ID]])
         edits, row["ok"] = {("ok",): '"y"'}, "y"
         words = [leaf for leaf in root.leaves() if leaf.raw[0] == '"' and leaf.path != ("id",)]
         for leaf in random.sample(words, min(2, len(words))):
             row[name_of(leaf.path)] += "~edited"
             edits[leaf.path] = leaf.raw[:-1] + '~edited"'
-        texts[row[sheets.EVENT_ID]] = splice(root, edits)
+        texts[row[sheet_export.EVENT_ID]] = splice(root, edits)
     apply(preview(save(rows, change, delimiter=delimiter))[0])
     assert {name: subject(name).payload for name in texts} == texts
     assert verify() == []
@@ -92,7 +92,7 @@ def test_no_exported_cell_can_run_as_a_formula(failed):
 def test_mangled_cells_are_pointed_out_and_left_as_they_were(failed, subject, apply, save):
     failed([ORDER])
     action, report = preview(save([exported()[0] | {"ok": "y"}], as_excel_saves))
-    assert list(report.mangled) == [sheets.EVENT_ID, "big", "zip", "sum", "on", "paid"]
+    assert list(report.mangled) == [sheet_export.EVENT_ID, "big", "zip", "sum", "on", "paid"]
     apply(action)
     assert subject("0012").payload == FIXED
 
@@ -166,7 +166,7 @@ def test_an_xlsx_workbook_comes_back_too(failed, tmp_path):
 def test_a_value_too_long_for_a_cell_comes_back_whole(failed, subject, apply, save):
     failed([{"id": "a", "note": "x" * 40_000}])
     (row,) = exported()
-    assert row["note"] == sheets.TOO_LONG
+    assert row["note"] == sheet_export.TOO_LONG
     apply(preview(save([row | {"ok": "y"}]))[0])
     assert json.loads(subject("a").payload)["note"] == "x" * 40_000
 
@@ -174,13 +174,13 @@ def test_a_value_too_long_for_a_cell_comes_back_whole(failed, subject, apply, sa
 def test_rows_that_name_no_record_or_the_wrong_one_are_refused(failed, save):
     failed([{"id": "a"}, {"id": "b"}])
     a, b = (row | {"ok": "y"} for row in exported())
-    rows = [a | {sheets.KEY: ""}, a | {sheets.KEY: "r999999v1x00000000"}, a | {sheets.EVENT_ID: "b"}]
-    action, report = preview(save([*rows, b | {sheets.KEY: b[sheets.KEY][:-8] + "00000000"}]))
+    rows = [a | {sheet_export.KEY: ""}, a | {sheet_export.KEY: "r999999v1x00000000"}, a | {sheet_export.EVENT_ID: "b"}]
+    action, report = preview(save([*rows, b | {sheet_export.KEY: b[sheet_export.KEY][:-8] + "00000000"}]))
     assert (action.left, action.skipped, [line for line, _ in report.unmatched_lines]) == (0, 2, [2, 3])
     with pytest.raises(Problem, match="Line 3 changes a a second time"):
         preview(save([a, a | {"ok": "n"}]))
     with pytest.raises(Problem, match=r"\(row key\) is missing"):
-        preview(save([{name: cell for name, cell in a.items() if name != sheets.KEY}]))
+        preview(save([{name: cell for name, cell in a.items() if name != sheet_export.KEY}]))
 
 
 def test_an_edited_csv_export_is_taken(failed, subject, apply, save):

@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ledger.corrections import diffs, subjects
+from ledger.corrections.rules import Rule, matches
+from ledger.corrections.subjects import Subject
 from ledger.models import Action
-from ledger.triage import diffs
-from ledger.triage.corrections import subjects
-from ledger.triage.corrections.rules import Rule, matches
-from ledger.triage.corrections.subjects import Subject
 
 EXAMPLES, CHANGES = 8, 10
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.triage.corrections.mangling import damage
+from ledger.corrections.spreadsheet_damage import damage
 
 
 @pytest.mark.parametrize(
