@@ -10,8 +10,8 @@ from msgspec import Struct
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
 from ledger.models import Destination, Tally
+from ledger.monitoring.status import status
 from ledger.triage import causes
-from ledger.triage.status import status
 
 
 class Cause(Struct):

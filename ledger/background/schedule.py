@@ -12,9 +12,9 @@ from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
 from ledger.intake import sources, uploads
 from ledger.models import Tally
+from ledger.monitoring.alerts import evaluate, notify
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
-from ledger.triage.alerts import telling, watch
 from ledger.upkeep import retention, storage
 from ledger.upkeep.verify import check_recent
 
@@ -45,7 +45,7 @@ class Chore:
 
 WORK = {
     "deliver": Work(due_destinations, deliver),
-    "tell": Work(telling.due_channels, telling.tell),
+    "tell": Work(notify.due_channels, notify.tell),
     "relay": Work(sources.due, sources.relay, sources.unfinished),
     "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),
@@ -59,7 +59,7 @@ CHORES = {
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),
-    "watch": Chore(10, lambda: watch.look(timezone.now()), in_drain=False),
+    "watch": Chore(10, lambda: evaluate.look(timezone.now()), in_drain=False),
     "prune": Chore(5, retention.prune, in_drain=False),
     "measure": Chore(600, lambda: storage.measure(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),

@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST
 
 from ledger.errors import Problem
 from ledger.models import Alert, Channel, Pulse
-from ledger.triage.alerts import channels, watch, wording
-from ledger.triage.alerts.kinds import KINDS
+from ledger.monitoring.alerts import channels, evaluate, wording
+from ledger.monitoring.alerts.kinds import KINDS
 from ledger.web.access import Request, allow
 from ledger.web.forms import explaining, posted
 from ledger.web.responses import done
@@ -42,7 +42,7 @@ class ChannelForm(forms.Form):
 
 @allow("admin")
 def listing(request: Request) -> HttpResponse:
-    firing = watch.firing().select_related("destination").order_by("-news_at", "-id")
+    firing = evaluate.firing().select_related("destination").order_by("-news_at", "-id")
     cleared = Alert.objects.filter(cleared_at__isnull=False).select_related("destination").order_by("-cleared_at")
     alerts = [*firing[:SHOWN], *cleared[:10]]
     context = {
@@ -50,7 +50,7 @@ def listing(request: Request) -> HttpResponse:
         "kinds": len(KINDS),
         "alerts": [(alert, wording.sentence(alert), wording.path(alert)) for alert in alerts],
         "more": max(0, firing.count() - SHOWN),
-        "looked": Pulse.objects.filter(name=watch.PULSE).first(),
+        "looked": Pulse.objects.filter(name=evaluate.PULSE).first(),
     }
     return render(request, "alerts/list.html", context)
 

@@ -9,7 +9,8 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger.models import Pulse
-from ledger.triage import liveness, tokens
+from ledger.monitoring import liveness
+from ledger.triage import tokens
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -29,7 +30,7 @@ def web_health(request: HttpRequest) -> HttpResponse:
 
 
 def metrics(request: HttpRequest) -> HttpResponse:
-    from ledger.triage.metrics import exposition  # Few installations need prometheus_client in every web process.
+    from ledger.monitoring.metrics import exposition  # Few installations need prometheus_client in every web process.
 
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     actor = tokens.authenticate(secret.strip()) if scheme.lower() == "bearer" else None

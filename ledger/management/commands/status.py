@@ -5,7 +5,7 @@ import msgspec
 
 from ledger.management import base
 from ledger.models import State
-from ledger.triage.status import status
+from ledger.monitoring.status import status
 
 SOURCE = "Source {name} of {destination}: {condition}, {received:,} received, {waiting:,} waiting. {explanation}"
 

@@ -11,11 +11,11 @@ from ledger import actions, models
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
+from ledger.monitoring.alerts import channels, evaluate
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import rejections, restoring, verbs
 from ledger.transitions.evidence import mark_silent
 from ledger.triage import tokens, users
-from ledger.triage.alerts import channels, watch
 from ledger.upkeep import erasure, retention, storage
 from ledger.upkeep.verify import check_recent, verify
 from tests.support.bench import Bench, payload
@@ -31,7 +31,7 @@ def fill():
     ordered = _ordered()
     _intake(orders)
     channels.save(None, "On call", "json://127.0.0.1:9", ["verification"], "http://localhost", SYSTEM)
-    watch.look(orders.now)
+    evaluate.look(orders.now)
     storage.measure(orders.now)
     models.Tally.fold()
     orders.add("pending")

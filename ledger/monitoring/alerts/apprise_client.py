@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING
 
 from ledger.errors import Problem
-from ledger.triage.alerts.wording import Message
+from ledger.monitoring.alerts.wording import Message
 
 if TYPE_CHECKING:
     from apprise import NotifyBase

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from ledger.models import Alert
+from ledger.monitoring.alerts.kinds import KINDS
 from ledger.text import plural
-from ledger.triage.alerts.kinds import KINDS
 
 ONE_BY_ONE = 5  # More alerts than this are summed up by kind.
 NAMED = 3

@@ -3,9 +3,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from ledger.monitoring.alerts import channels, evaluate, notify
+from ledger.monitoring.alerts.kinds import KINDS
 from ledger.roles import SYSTEM
-from ledger.triage.alerts import channels, telling, watch
-from ledger.triage.alerts.kinds import KINDS
 from tests.support.webhook import Webhook
 
 
@@ -30,8 +30,8 @@ def beat(db, time_machine):
     def run(*steps):
         for seconds in steps:
             time_machine.move_to(timezone.now() + timedelta(seconds=seconds, milliseconds=1), tick=True)
-            watch.look(timezone.now())
-            for pk in telling.due_channels():
-                telling.tell(pk)
+            evaluate.look(timezone.now())
+            for pk in notify.due_channels():
+                notify.tell(pk)
 
     return run

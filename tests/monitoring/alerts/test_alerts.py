@@ -13,13 +13,13 @@ from django.utils import timezone
 from ledger.delivery import health
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Alert, Cause, Channel, Destination, Record, Source, Tally
+from ledger.monitoring.alerts import apprise_client, channels, evaluate, notify, wording
+from ledger.monitoring.alerts.kinds import KINDS
 from ledger.providers.base import Result, Verdict
 from ledger.roles import SYSTEM, Actor, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
 from ledger.triage import destinations
-from ledger.triage.alerts import channels, notifier, telling, watch, wording
-from ledger.triage.alerts.kinds import KINDS
 from ledger.upkeep.verify import report, verify
 from tests.support.webhook import Webhook
 
@@ -178,9 +178,9 @@ def test_a_trickle_of_alerts_is_slowed_and_none_is_lost(destination, hook, chann
         hold(name=f"shop-{n}")
         beat(10)
     beat(*[10] * 7)
-    assert len(hook.messages) == telling.BURST
+    assert len(hook.messages) == notify.BURST
     beat(300)
-    assert len(hook.messages) == telling.BURST + 1
+    assert len(hook.messages) == notify.BURST + 1
     assert "".join(message["message"] for message in hook.messages).count("is held") == 9
 
 
@@ -228,9 +228,9 @@ def test_two_workers_at_once_tell_once(transactional_db, hook, channel):
     def work(_):
         try:
             together.wait()
-            watch.look(timezone.now())
+            evaluate.look(timezone.now())
             together.wait()
-            telling.tell(pk)
+            notify.tell(pk)
         finally:
             connection.close()
 
@@ -254,11 +254,11 @@ def test_news_that_comes_while_a_message_is_on_its_way_is_told_next(transactiona
 
 def test_a_worker_killed_while_sending_only_delays_the_message(hook, channel, beat):
     channel(hook)
-    Channel.objects.update(leased_until=timezone.now() + telling.LEASE)
+    Channel.objects.update(leased_until=timezone.now() + notify.LEASE)
     report(["Batch 1: is wrong."])
     beat(0)
     assert hook.messages == []
-    beat(telling.LEASE.total_seconds())
+    beat(notify.LEASE.total_seconds())
     assert len(hook.messages) == 1
 
 
@@ -293,7 +293,7 @@ def test_a_look_makes_as_many_queries_for_200_destinations_as_for_one(destinatio
         hold()
         beat(0, 60)
         with django_assert_num_queries(17):
-            watch.look(timezone.now())
+            evaluate.look(timezone.now())
 
 
 def test_a_test_message_says_why_it_failed_without_the_url(channel):
@@ -316,9 +316,9 @@ def test_a_url_that_apprise_cannot_use_is_refused(db, url):
 def test_a_url_cannot_name_a_file_on_the_server(tmp_path):
     (template := tmp_path / "template.json").write_text("{}")
     url = "slack://T00000000/B00000000/000000000000000000000000?blocks=yes"  # Only parsed: nothing is sent.
-    assert notifier.service_of(url) == "Slack"
+    assert apprise_client.service_of(url) == "Slack"
     with pytest.raises(Problem):
-        notifier.service_of(f"{url}&template={template}")
+        apprise_client.service_of(f"{url}&template={template}")
 
 
 def test_only_an_admin_manages_channels(hook, channel):

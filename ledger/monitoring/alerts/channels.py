@@ -8,10 +8,10 @@ from django.utils import timezone
 
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Channel
+from ledger.monitoring.alerts import apprise_client, notify
+from ledger.monitoring.alerts.kinds import KINDS
+from ledger.monitoring.alerts.wording import Message
 from ledger.roles import Actor
-from ledger.triage.alerts import notifier, telling
-from ledger.triage.alerts.kinds import KINDS
-from ledger.triage.alerts.wording import Message
 
 NEVER = datetime.fromtimestamp(0, UTC)
 
@@ -27,7 +27,7 @@ def save(channel: Channel | None, name: str, url: str, kinds: Collection[str], s
     fields: dict[str, object] = {"name": name, "kinds": chosen, "site": site}
     if url or not channel:
         try:
-            fields |= {"url": url, "service": notifier.service_of(url)}
+            fields |= {"url": url, "service": apprise_client.service_of(url)}
         except Problem as problem:
             raise BadFields(url=str(problem)) from None
     try:
@@ -55,9 +55,9 @@ def remove(channel: Channel, actor: Actor) -> None:
 def send_test(channel: Channel, actor: Actor) -> None:
     """Raises Problem if the message is not taken."""
     actor.require("admin")
-    body = f"This channel works. Nothing is wrong.\n{telling.site_of(channel)}/alerts/"
+    body = f"This channel works. Nothing is wrong.\n{notify.site_of(channel)}/alerts/"
     try:
-        notifier.send(channel.url, Message("BatchOps: test message", body, "info"))
+        apprise_client.send(channel.url, Message("BatchOps: test message", body, "info"))
     except Problem as problem:
         _update(channel, mended=False, error=str(problem), failed_at=timezone.now())
         raise

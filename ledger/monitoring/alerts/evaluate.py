@@ -6,9 +6,9 @@ from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 
 from ledger.models import Alert, Pulse
-from ledger.triage.alerts import conditions
-from ledger.triage.alerts.conditions import Condition
-from ledger.triage.alerts.kinds import KINDS
+from ledger.monitoring.alerts import conditions
+from ledger.monitoring.alerts.conditions import Condition
+from ledger.monitoring.alerts.kinds import KINDS
 
 PULSE = "alerts"
 GROWTH = 10

@@ -12,9 +12,10 @@ from prometheus_client.registry import Collector
 
 from ledger.models import Channel, Consumer, Destination, Outcome, Pulse, State, Tally
 from ledger.models.tally import hour_of
-from ledger.triage import ageing, liveness
-from ledger.triage.alerts import watch
-from ledger.triage.alerts.kinds import KINDS
+from ledger.monitoring import liveness
+from ledger.monitoring.alerts import evaluate
+from ledger.monitoring.alerts.kinds import KINDS
+from ledger.triage import ageing
 
 CONSUMER = (Consumer.AWAITED, Consumer.COMPLETED, Consumer.FAILED, Consumer.SILENT, Consumer.DISMISSED)
 
@@ -89,7 +90,7 @@ def _of_destinations(now: datetime) -> Iterator[Metric]:
 
 
 def _of_installation(now: datetime) -> Iterator[Metric]:
-    checks, firing = liveness.checks(now), Counter(watch.firing().values_list("kind", flat=True))
+    checks, firing = liveness.checks(now), Counter(evaluate.firing().values_list("kind", flat=True))
     unbalanced = Pulse.objects.filter(name=Pulse.VERIFY).exclude(problem="").exists()
     failing = Channel.objects.exclude(error="").count()
     yield _family("healthy", "1 while the check of /health passes.", ("check",), {(k,): v for k, v in checks.items()})

@@ -10,9 +10,9 @@ from ledger.db import sets
 from ledger.delivery.backlog import Found
 from ledger.errors import Problem
 from ledger.models import Alert, Channel
-from ledger.triage.alerts import notifier, wording
+from ledger.monitoring.alerts import apprise_client, wording
 
-LEASE = timedelta(seconds=6 * notifier.TIMEOUT)
+LEASE = timedelta(seconds=6 * apprise_client.TIMEOUT)
 BURST = 5  # Messages that may follow one another at once.
 GAP = timedelta(minutes=5)  # Between further ones. News that has to wait goes together.
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=30), timedelta(minutes=10)
@@ -45,7 +45,7 @@ def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
     if not wanted:
         return {"told_until": told_until}
     try:
-        notifier.send(channel.url, wording.message(wanted, channel.told_until, site_of(channel)))
+        apprise_client.send(channel.url, wording.message(wanted, channel.told_until, site_of(channel)))
     except Problem as problem:
         wait = min(FIRST_RETRY * 2 ** min(channel.failures, 10), LONGEST_RETRY)
         return {"next_at": now + wait, "failures": channel.failures + 1, "failed_at": now, "error": str(problem)}

@@ -1,0 +1,1 @@
+"""Alerts, metrics, health checks and status: how the installation is doing."""
