@@ -107,11 +107,11 @@ def sandbox():
 @pytest.fixture
 def destination(db, sandbox):
     """`destination("orders", max_attempts=2)` adds a destination whose target in the sandbox has the same name."""
-    from ledger.triage import destinations
+    from ledger.destinations import manage
 
     def add(name="orders", kind="sqs", *, fifo=False, **settings):
         target = sandbox.settings(kind, f"{name}.fifo" if fifo else name)
-        return destinations.add(name, kind, target | settings, SYSTEM)
+        return manage.add(name, kind, target | settings, SYSTEM)
 
     return add
 

@@ -6,11 +6,11 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from ledger import actions
+from ledger import actions, sources
 from ledger.delivery import finding
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
-from ledger.intake import sources, uploads
+from ledger.intake import uploads
 from ledger.models import Tally
 from ledger.monitoring.alerts import evaluate, notify
 from ledger.transitions.evidence import mark_silent

@@ -10,10 +10,11 @@ from django.utils import timezone
 from ledger import consumer
 from ledger.demo.past import send_in
 from ledger.demo.shop import Shop
+from ledger.destinations import manage
 from ledger.intake.take import stream
 from ledger.roles import Actor
 from ledger.sandbox import Sandbox
-from ledger.triage import destinations, tokens
+from ledger.triage import tokens
 
 TAX_CODES = ("standard", "reduced")
 SETTINGS = {"receipts": True, "reference_field": "order_number", "deadline": 2 * 24 * 3600}
@@ -45,7 +46,7 @@ def lambda_event(messages: list[dict[str, Any]]) -> dict[str, Any]:
 class Billing:
     def __init__(self, sandbox: Sandbox, shop: Shop, admin: Actor, url: str) -> None:
         self.shop, self.url, self.issued = shop, url, 0
-        self.destination = destinations.add("invoices", "sqs", sandbox.settings("sqs", "invoices") | SETTINGS, admin)
+        self.destination = manage.add("invoices", "sqs", sandbox.settings("sqs", "invoices") | SETTINGS, admin)
         self.token = tokens.add("billing", "consumer", admin)
         self.queue, self.sqs = sandbox.queue_url("invoices"), boto3.client("sqs", endpoint_url=sandbox.url)
         logging.getLogger(consumer.log.name).disabled = True  # Its failures are meant, and show on the dashboard.

@@ -12,6 +12,7 @@ from ledger import actions
 from ledger.delivery.loop import deliver
 from ledger.demo import shop
 from ledger.demo.shop import Document, Shop
+from ledger.destinations import manage
 from ledger.intake.rows import Row
 from ledger.intake.take import Taken, stream, take
 from ledger.models import Activity, Cause, Destination, Import, Record, State, Tally
@@ -19,7 +20,6 @@ from ledger.roles import Actor
 from ledger.sandbox import Sandbox
 from ledger.text import plural
 from ledger.transitions import verbs
-from ledger.triage import destinations
 from ledger.triage.filters import Filters
 
 DAYS = 8
@@ -38,7 +38,7 @@ class Past:
         self.present = self.now = timezone.now()
         shop.set_standing_rules(sandbox)
         self.orders, self.shipments, self.customers = (
-            destinations.add(name, kind, sandbox.settings(kind, name) | settings, people["admin"])
+            manage.add(name, kind, sandbox.settings(kind, name) | settings, people["admin"])
             for name, (kind, settings) in shop.DESTINATIONS.items()
         )
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.utils import timezone
 
-from ledger.intake.sources.health import health
 from ledger.models import Destination, State, Tally
+from ledger.sources.health import health
 from ledger.triage import ageing, causes
 from ledger.triage.masking import readable
 

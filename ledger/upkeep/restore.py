@@ -7,13 +7,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.actions import running
+from ledger.destinations import manage as destinations
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.models import Action, Activity, Batch, Import, Pulse, Record, Source, State, Upload
 from ledger.roles import Actor
+from ledger.sources import manage as sources
 from ledger.text import plural
 from ledger.transitions import restoring, settling
-from ledger.triage import destinations, sources
 
 STEP = 4000
 LISTEN = 7  # Seconds, which is longer than from one sign of life to the next.

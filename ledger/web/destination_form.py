@@ -7,12 +7,12 @@ from django import forms
 from django.forms.utils import ErrorDict
 from django.http import QueryDict
 
+from ledger.destinations import manage
+from ledger.destinations.policy import PolicyForm
 from ledger.errors import Problem
 from ledger.models import Destination, Tally
 from ledger.providers import provider_class
 from ledger.transitions.causes import digest
-from ledger.triage import destinations
-from ledger.triage.policy import PolicyForm
 
 RECORD_SETTINGS = ("id_field", "reference_field", "schema")
 FAILURE_SETTINGS = ("on_unknown", "deadline", "receipts")
@@ -67,7 +67,7 @@ class DestinationForm(forms.Form):
 
     def _lock_fixed(self, destination: Destination) -> None:
         if Tally.totals(Tally.STATE, subject=0, destination=destination):
-            for name in self.fields.keys() & destinations.fixed_settings(destination):
+            for name in self.fields.keys() & manage.fixed_settings(destination):
                 self.fields[name].disabled = True
                 self.fields[name].help_text = "Fixed, now that the destination has records."
 

@@ -10,11 +10,12 @@ from django.urls import path, reverse
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
-from ledger.intake.sources.health import health as source_health
+from ledger.destinations import contracts, manage
 from ledger.models import Activity, Destination
 from ledger.providers import kinds, provider_class
 from ledger.roles import Actor
-from ledger.triage import activity, contracts, destinations
+from ledger.sources.health import health as source_health
+from ledger.triage import activity
 from ledger.web import overview
 from ledger.web.access import Request, allow
 from ledger.web.destination_form import DestinationForm
@@ -30,7 +31,7 @@ class PauseForm(forms.Form):
 def listing(request: Request) -> HttpResponse:
     health = overview.health_of(list(Destination.objects.all()), timezone.now())
     health.sort(key=lambda each: each.destination.condition == "active")
-    rows = [(each, destinations.target_for(each.destination, request.actor)) for each in health]
+    rows = [(each, manage.target_for(each.destination, request.actor)) for each in health]
     return render(request, "destinations/list.html", {"rows": rows})
 
 
@@ -41,7 +42,7 @@ def detail(request: Request, name: str) -> HttpResponse:
     context = {
         "destination": destination,
         "health": overview.health_of([destination], timezone.now())[0],
-        "target": destinations.target_for(destination, request.actor),
+        "target": manage.target_for(destination, request.actor),
         "contract": contracts.in_words(destination),
         "settings": list(_settings(destination, request.actor)),
         "sources": source_health(destination),
@@ -56,7 +57,7 @@ def add(request: Request, kind: str = "sqs") -> HttpResponse:
     form = DestinationForm(posted(request), kind)
     if form.is_bound:
         with explaining(form):
-            added = destinations.add((form["name"].data or "").strip(), kind, form.settings(), request.actor)
+            added = manage.add((form["name"].data or "").strip(), kind, form.settings(), request.actor)
             return done(request, f"Added {added}.", reverse("destination", args=[added.name]))
     labels = {each: provider_class(each).label for each in kinds()}
     return render(request, "destinations/form.html", {"form": form, "kind": kind, "kinds": labels})
@@ -68,7 +69,7 @@ def edit(request: Request, name: str) -> HttpResponse:
     form = DestinationForm(posted(request), destination.kind, destination)
     if form.is_bound:
         with explaining(form):
-            destinations.change(destination, form.settings(), request.actor)
+            manage.change(destination, form.settings(), request.actor)
             return done(request, f"Saved {destination}.", reverse("destination", args=[name]))
     return render(request, "destinations/form.html", {"form": form, "destination": destination})
 
@@ -76,14 +77,14 @@ def edit(request: Request, name: str) -> HttpResponse:
 @allow("admin")
 @require_POST
 def test(request: Request, name: str) -> HttpResponse:
-    return done(request, destinations.test_in_words(get_object_or_404(Destination, name=name)))
+    return done(request, manage.test_in_words(get_object_or_404(Destination, name=name)))
 
 
 @allow("operator")
 def pause(request: Request, name: str) -> HttpResponse:
     destination, form = get_object_or_404(Destination, name=name), PauseForm(posted(request))
     if form.is_valid():
-        destinations.pause(destination, request.actor, form.cleaned_data["reason"])
+        manage.pause(destination, request.actor, form.cleaned_data["reason"])
         return done(request, f"Paused {destination}.")
     return render(request, "destinations/pause.html", {"form": form, "destination": destination})
 
@@ -92,14 +93,14 @@ def pause(request: Request, name: str) -> HttpResponse:
 @require_POST
 def resume(request: Request, name: str) -> HttpResponse:
     destination = get_object_or_404(Destination, name=name)
-    destinations.resume(destination, request.actor)
+    manage.resume(destination, request.actor)
     held = f"Trying {destination} now. The hold ends once it answers."
     return done(request, held if destination.held_at else f"Resumed {destination}.")
 
 
 def _settings(destination: Destination, actor: Actor) -> Iterator[tuple[str, Any]]:
     """Those that are set and that the actor may read, as the form shows them."""
-    form, shown = DestinationForm(None, destination.kind, destination), destinations.open_settings(destination)
+    form, shown = DestinationForm(None, destination.kind, destination), manage.open_settings(destination)
     for field in (field for fields in form.sections().values() for field in fields):
         value = field.value()
         if value not in (None, "") and field.name != "schema" and (field.name in shown or actor.may("admin")):

@@ -11,8 +11,8 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.intake.sources.health import failing
 from ledger.models import Batch, Consumer, Destination, Pulse, State, Tally
+from ledger.sources.health import failing
 from ledger.triage import ageing, causes
 from ledger.web import batches, charts
 from ledger.web.access import Request, allow

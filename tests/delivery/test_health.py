@@ -3,11 +3,11 @@ from django.urls import reverse
 
 from ledger.background import crew
 from ledger.delivery import claim, health
+from ledger.destinations import manage
 from ledger.errors import Problem
 from ledger.models import Activity, Destination, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage import destinations
 from tests.support.ledger import accepted_ids, draining, orders, states
 from tests.support.waiting import wait_until
 
@@ -71,10 +71,10 @@ def test_a_paused_destination_sends_nothing_and_holds_up_no_other(destination, s
     paused = destination()
     submit(paused, orders(3))
     submit(destination("other"), orders(3))
-    destinations.pause(paused, SYSTEM)
+    manage.pause(paused, SYSTEM)
     assert [found.name for found in drain()] == ["orders"]
     assert (len(sandbox.accepted()), len(sandbox.accepted("other"))) == (0, 3)
-    destinations.resume(paused, SYSTEM)
+    manage.resume(paused, SYSTEM)
     assert drain() == []
     assert states() == {"succeeded": 6}
 
@@ -133,7 +133,7 @@ def test_resuming_vouches_for_the_settings(destination, submit, drain, sandbox):
     sandbox.rule("refuse")
     submit(added, orders(4))
     assert drain(hold_wait=0.2)
-    destinations.resume(added, SYSTEM)
+    manage.resume(added, SYSTEM)
     assert drain() == []
     assert set(Record.objects.values_list("state", flat=True)) == {"invalid"}
 

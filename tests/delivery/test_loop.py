@@ -9,10 +9,10 @@ from django.utils import timezone
 
 from ledger.delivery import loop
 from ledger.delivery.loop import deliver
+from ledger.destinations import manage
 from ledger.models import Attempt, Batch, Record
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
-from ledger.triage import destinations
 from tests.support.ledger import accepted_ids, draining, orders, states
 from tests.support.waiting import wait_until
 
@@ -76,7 +76,7 @@ def test_attributes_count_towards_the_size_of_a_batch(destination, submit, drain
 def test_a_rule_tightened_after_intake_is_checked_before_sending(destination, submit, drain, sandbox):
     added = destination()
     submit(added, [{"id": "a"}, {"id": "b", "total": 1}])
-    destinations.change(added, {"schema": '{"required": ["total"]}'}, SYSTEM)
+    manage.change(added, {"schema": '{"required": ["total"]}'}, SYSTEM)
     drain()
     assert accepted_ids(sandbox) == ["b"]
     assert Record.objects.values_list("state", "error_field", "attempts").get(event_id="a") == ("invalid", "total", 0)

@@ -6,7 +6,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from ledger.intake.sources.pairing import same_queue
+from ledger.destinations.pairing import same_queue
 from ledger.models import Activity, Record, Source, SourceMessage
 from ledger.providers.aws import make_client
 from ledger.upkeep.verify import verify

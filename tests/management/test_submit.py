@@ -4,11 +4,11 @@ import sys
 import pytest
 from django.core.management import CommandError, call_command
 
+from ledger.destinations import manage
 from ledger.management.commands import submit as command
 from ledger.models import Record
 from ledger.roles import SYSTEM
 from ledger.text import CONTROLS
-from ledger.triage import destinations
 
 ESCAPES = "\x1b]0;title\x07\x9b2J"
 
@@ -70,7 +70,7 @@ def test_wait_gives_up_without_a_worker(destination, run, monkeypatch):
 
 
 def test_wait_gives_up_on_a_paused_destination(destination, run):
-    destinations.pause(destination(), SYSTEM, "A test")
+    manage.pause(destination(), SYSTEM, "A test")
     with pytest.raises(CommandError, match="1 record cannot go yet: orders is paused"):
         run("id\na\n", "--wait")
 

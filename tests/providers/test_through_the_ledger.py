@@ -6,10 +6,10 @@ import pytest
 
 from ledger import actions
 from ledger.delivery import finding
+from ledger.destinations import manage
 from ledger.models import Activity, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage import destinations
 from ledger.upkeep.verify import verify
 from tests.providers.kinds import BUILT_IN, body, send
 from tests.support.sources import act
@@ -35,7 +35,7 @@ def test_every_record_is_accounted_for(sandbox, destination, submit, drain, kind
 
 
 def test_a_kind_from_another_package_delivers(example_installed, sandbox, submit, drain):
-    submit(destinations.add("orders", "warehouse", {"url": f"{sandbox.url}/http/orders"}, SYSTEM), [body("a")])
+    submit(manage.add("orders", "warehouse", {"url": f"{sandbox.url}/http/orders"}, SYSTEM), [body("a")])
     drain()
     assert (states(), sandbox.accepted()) == ({"a": "succeeded"}, [body("a")])
 

@@ -4,10 +4,10 @@ import json
 
 from django.utils import timezone
 
-from ledger.intake.sources import relay
 from ledger.models import Record, SourceMessage
 from ledger.providers.aws import make_client
 from ledger.roles import SYSTEM
+from ledger.sources import relay
 from ledger.transitions import verbs
 
 

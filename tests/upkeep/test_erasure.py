@@ -10,6 +10,7 @@ from django.db import connection, models
 
 from ledger import actions
 from ledger.db import sets
+from ledger.destinations import manage
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.rows import Row
@@ -20,7 +21,7 @@ from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.triage import causes, destinations
+from ledger.triage import causes
 from ledger.upkeep import erasure, traces
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench, payload
@@ -84,7 +85,7 @@ def test_no_table_and_no_file_keeps_a_value(bench):
     bench.take(theirs("a", other=f"{PLANTED}x"), json.dumps({"customer": REFERENCE}), f'{{"customer": "{REFERENCE}", ')
     bench.destination.hold_reason = quote
     bench.destination.save(update_fields=["hold_reason"])
-    destinations.pause(bench.destination, SYSTEM, json.dumps(f"{PLANTED}er Straße"))
+    manage.pause(bench.destination, SYSTEM, json.dumps(f"{PLANTED}er Straße"))
     uploads.keep(bench.destination, f"{REFERENCE}.jsonl", io.BytesIO(theirs("c").encode()), 99, SYSTEM)
 
     assert holders() == {

@@ -2,11 +2,11 @@ import pytest
 from django.utils import timezone
 
 from ledger.delivery import health
+from ledger.destinations import manage
 from ledger.models import Activity, Destination
 from ledger.providers import BUILT_IN
 from ledger.providers.base import Result, Verdict
 from ledger.roles import SYSTEM
-from ledger.triage import destinations
 from tests.web.reading import words
 
 
@@ -71,7 +71,7 @@ def test_a_target_changes_only_while_paused(admin, destination, submit, sandbox)
 def test_a_stale_form_undoes_nobodys_change(admin, destination):
     orders = destination()
     data = filled(admin, "/destinations/orders/edit/")
-    destinations.change(orders, {"rate": 5}, SYSTEM)
+    manage.change(orders, {"rate": 5}, SYSTEM)
     assert "Someone else has changed" in words(admin.post("/destinations/orders/edit/", data))
     assert Destination.objects.get().policy.rate == 5
 
@@ -112,7 +112,7 @@ def test_an_operator_pauses_with_a_reason_and_resumes_from_the_overview(client_a
 )
 def test_viewers_see_neither_a_private_address_nor_what_a_provider_quoted(client_as, destination, role, seen):
     crm = destination("crm", "http")
-    crm = destinations.change(crm, {"url": crm.target + "/in-the-path"}, SYSTEM)
+    crm = manage.change(crm, {"url": crm.target + "/in-the-path"}, SYSTEM)
     health.hold(crm, Result(Verdict.FAULT, "Refused", "Card 4242 is bad"), timezone.now())
     crm.save()
     client = client_as(role)

@@ -6,10 +6,11 @@ from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from ledger.delivery.claim import claim
+from ledger.destinations import manage
 from ledger.models import Batch, Destination, Pulse
 from ledger.roles import SYSTEM
 from ledger.transitions.settling import abandon_overdue
-from ledger.triage import destinations, tokens
+from ledger.triage import tokens
 
 
 @pytest.fixture
@@ -89,9 +90,9 @@ def test_a_long_backlog_that_is_moving_is_healthy(destination, submit, failing):
 def test_work_that_waits_for_a_pause_or_has_just_been_resumed_is_healthy(destination, submit, failing):
     orders = destination()
     submit(orders, [{"id": "a"}])
-    destinations.pause(orders, SYSTEM)
+    manage.pause(orders, SYSTEM)
     assert failing(3600) == []
-    destinations.resume(orders, SYSTEM)
+    manage.resume(orders, SYSTEM)
     assert (failing(1), failing(130)) == ([], ["delivery"])
 
 
@@ -125,7 +126,7 @@ def test_metrics_give_the_ledgers_counts(orders, scrape, time_machine):
     time_machine.move_to(Batch.objects.latest("id").settled_at)
     assert scrape()["batchops_attempts_total", "orders", "unknown"] == 1
     time_machine.move_to(timezone.now() + timedelta(hours=5))
-    destinations.pause(orders, SYSTEM)
+    manage.pause(orders, SYSTEM)
     found = scrape()
     assert found["batchops_records", "orders", "succeeded"] == 2
     assert found["batchops_records", "orders", "pending"] == 0

@@ -4,9 +4,9 @@ import pytest
 import time_machine
 from django.utils import timezone
 
+from ledger.destinations import manage
 from ledger.models import Destination, Pulse
 from ledger.roles import SYSTEM
-from ledger.triage import destinations
 from tests.web.reading import words
 
 
@@ -44,7 +44,7 @@ def test_failures_age_and_a_pending_record_gets_stuck(orders, submit, viewer):
 
 
 def test_holds_and_pauses_come_first(destination, viewer):
-    destinations.pause(destination("paused"), SYSTEM)
+    manage.pause(destination("paused"), SYSTEM)
     Destination.objects.filter(pk=destination("held").pk).update(held_at=timezone.now(), hold_reason="No <permission>.")
     text = words(viewer.get("/"))
     assert text.index("held has been held") < text.index("No <permission>.") < text.index("paused has been paused")

@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger.destinations import manage
 from ledger.management import base
 from ledger.models import Destination
 from ledger.roles import Actor
-from ledger.triage import destinations
 
 
 class Command(base.Command):
@@ -34,16 +34,16 @@ class Command(base.Command):
             rows = [(d.name, d.kind, d.condition, d.target) for d in Destination.objects.all()]
             self.table(("Name", "Kind", "Condition", "Target"), rows, "There are no destinations yet.")
         elif verb == "add":
-            added = destinations.add(name, kind, settings, actor)
+            added = manage.add(name, kind, settings, actor)
             self.say(f"Added {added}: {added.provider.label} at {added.target}.")
-            self.say(destinations.unknowns_in_words(added))
+            self.say(manage.unknowns_in_words(added))
         elif verb == "set":
-            self.say(f"Changed {destinations.change(Destination.named(name), settings, actor)}.")
+            self.say(f"Changed {manage.change(Destination.named(name), settings, actor)}.")
         elif verb == "show":
             for key, value in Destination.named(name).settings.items():
                 self.say(f"{key}={'' if value is None else value}")
         elif verb == "test":
-            self.say(destinations.test_in_words(Destination.named(name)))
+            self.say(manage.test_in_words(Destination.named(name)))
         else:
-            getattr(destinations, verb)(Destination.named(name), actor)
+            getattr(manage, verb)(Destination.named(name), actor)
             self.say(f"{verb.capitalize()}d {name}.")

@@ -6,10 +6,10 @@ from ledger.actions import in_words
 from ledger.background.crew import Crew
 from ledger.background.drain import drain
 from ledger.errors import Problem
-from ledger.intake.sources.health import health
 from ledger.management import base
 from ledger.models import Action, State, Tally
 from ledger.roles import Actor
+from ledger.sources.health import health
 from ledger.text import counts_in_words
 
 

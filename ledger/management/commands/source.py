@@ -1,12 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ledger.intake.sources.health import health
 from ledger.management import base
 from ledger.models import Destination
 from ledger.roles import Actor
+from ledger.sources import manage
+from ledger.sources.health import health
 from ledger.text import plural
-from ledger.triage import sources
 
 
 class Command(base.Command):
@@ -28,7 +28,7 @@ class Command(base.Command):
             if verb == "add":
                 command.add_argument("destination")
             if verb in ("add", "set"):
-                settings = ", ".join(sources.SourceForm.base_fields)
+                settings = ", ".join(manage.SourceForm.base_fields)
                 command.add_argument("pairs", nargs="+", metavar="KEY=VALUE", help=settings)
             if verb == "remove":
                 command.add_argument("--yes", action="store_true", help="even if messages are waiting")
@@ -38,21 +38,21 @@ class Command(base.Command):
         if verb == "list":
             self._list()
         elif verb == "add":
-            added = sources.add(name, Destination.named(destination), settings, actor)
+            added = manage.add(name, Destination.named(destination), settings, actor)
             self.say(f"Added {added}: {added.settings['queue_url']} is read into {added.destination}.")
-            self.say(sources.in_words(added))
+            self.say(manage.in_words(added))
         elif verb == "set":
-            changed = sources.change(sources.named(name), settings, actor)
-            self.say(f"Changed {changed}. {sources.in_words(changed)}")
+            changed = manage.change(manage.named(name), settings, actor)
+            self.say(f"Changed {changed}. {manage.in_words(changed)}")
         elif verb == "show":
-            for key, value in sources.named(name).settings.items():
+            for key, value in manage.named(name).settings.items():
                 self.say(f"{key}={value}")
         else:
-            source = sources.named(name)
+            source = manage.named(name)
             if verb == "remove" and (waiting := source.held.count()):
                 question = f"{plural(waiting, 'message')} would stay in both the queue and the ledger. Remove {name}?"
                 self.confirm(question, options["yes"])
-            getattr(sources, verb)(source, actor)
+            getattr(manage, verb)(source, actor)
             self.say(f"{verb.capitalize()}d {name}.")
 
     def _list(self) -> None:

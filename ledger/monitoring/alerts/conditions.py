@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ledger.intake.sources.health import failing
 from ledger.models import Cause, Destination, Pulse, State, Tally
+from ledger.sources.health import failing
 from ledger.triage import ageing
 
 FORGOTTEN_AFTER = timedelta(hours=1)

@@ -11,6 +11,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from ledger.delivery import health
+from ledger.destinations import manage
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Alert, Cause, Channel, Destination, Record, Source, Tally
 from ledger.monitoring.alerts import apprise_client, channels, evaluate, notify, wording
@@ -19,7 +20,6 @@ from ledger.providers.base import Result, Verdict
 from ledger.roles import SYSTEM, Actor, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.triage import destinations
 from ledger.upkeep.verify import report, verify
 from tests.support.webhook import Webhook
 
@@ -74,7 +74,7 @@ def test_every_kind_is_found_and_links_to_a_page(destination, submit, drain, san
     orders, paused = destination(schema=REFUSING, linger=0), destination("paused")
     submit(orders, [{"id": "lost", "total": 1}, {"id": "invalid"}, {"id": "invalid", "other": 1}])
     drain()
-    destinations.pause(paused, SYSTEM)
+    manage.pause(paused, SYSTEM)
     submit(paused, records(3))
     hold(name="orders")
     Source.objects.create(name="inbox", destination=orders, visibility=30, due_at=timezone.now(), failures=2)

@@ -9,10 +9,10 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from ledger.intake.sources import arrivals, relay, turns
 from ledger.models import Record, Rejection, Revision, SourceMessage, Tally
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
+from ledger.sources import arrivals, relay, schedule
 from ledger.transitions import rejections, verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
@@ -205,12 +205,12 @@ def test_a_fifo_source_keeps_its_order_with_two_workers(batchops, destination, s
 
 
 def test_drain_ends_with_more_sources_than_turns(batchops, orders, source, sandbox, monkeypatch):
-    monkeypatch.setattr(turns, "AT_ONCE", 2)
-    names = [f"inbox{n}" for n in range(turns.AT_ONCE + 1)]
+    monkeypatch.setattr(schedule, "AT_ONCE", 2)
+    names = [f"inbox{n}" for n in range(schedule.AT_ONCE + 1)]
     for name in names:
         source(name)
         sandbox.put(name, body(name))
-    assert len(turns.due()) == turns.AT_ONCE
+    assert len(schedule.due()) == schedule.AT_ONCE
     batchops("drain")
     assert sorted(sandbox.accepted()) == [body(name) for name in names]
     assert not any(map(sandbox.remaining, names))

@@ -13,11 +13,11 @@ from django.utils import timezone
 
 from ledger.db import sets
 from ledger.db.steps import STEP_BYTES
-from ledger.intake.sources import arrivals, held, turns
-from ledger.intake.sources.calls import WAIT, Answers, Calls, Poll
 from ledger.models import Source
 from ledger.providers.base import Verdict
 from ledger.providers.sqs_reader import MOST_ENTRIES
+from ledger.sources import acknowledging, arrivals, schedule
+from ledger.sources.calls import WAIT, Answers, Calls, Poll
 
 TURN = 5  # Seconds, after which other sources go first.
 LOOK_EVERY = 0.05
@@ -64,9 +64,9 @@ class Loop:
             self.source, now = self.sources.select_for_update(of=["self"], no_key=True).get(), timezone.now()
             _note_polls(self.source, answers.polls, now)
             arrivals.commit(self.source, examined, now)
-            held.settle_deletes(self.source, answers.deletes, now)
-            held.settle_extensions(self.source, answers.extensions)
-            spans = held.claim(self.source, deletes, extensions, now)
+            acknowledging.settle_deletes(self.source, answers.deletes, now)
+            acknowledging.settle_extensions(self.source, answers.extensions)
+            spans = acknowledging.claim(self.source, deletes, extensions, now)
             self.source.save()
         self.calls.extend(self.source, spans)
         self.calls.delete(self.source, deletes)
@@ -85,12 +85,12 @@ class Loop:
         source, now = self.source, timezone.now()
         if len(self.calls.receiving) >= self.width or (source.retry_at and source.retry_at > now):
             return
-        room = turns.room(source, now) - uncommitted - sum(self.calls.receiving.values())
+        room = schedule.room(source, now) - uncommitted - sum(self.calls.receiving.values())
         while room > 0 and len(self.calls.receiving) < self.width:
             self.calls.receive(source, min(room, MOST_ENTRIES))
             room -= MOST_ENTRIES
 
-    def _look(self, answers: Answers) -> tuple[list[held.Held], list[held.Held]]:
+    def _look(self, answers: Answers) -> tuple[list[acknowledging.Held], list[acknowledging.Held]]:
         """What to delete and to extend. It is read outside the transaction, and less often where that is slow."""
         # Calls queue behind the pool, so that deletes, which come in bursts, keep up with receives.
         most = (
@@ -100,9 +100,11 @@ class Loop:
         if most <= 0 or began < self.next_look:
             return [], []
         answered = {message.id for message, _ in (*answers.deletes, *answers.extensions)}
-        deletes = [message for message in held.deletable(self.source, now, most) if message.id not in answered]
+        deletes = [message for message in acknowledging.deletable(self.source, now, most) if message.id not in answered]
         answered.update(message.id for message in deletes)
-        extensions = [message for message in held.expiring(self.source, now, most) if message.id not in answered]
+        extensions = [
+            message for message in acknowledging.expiring(self.source, now, most) if message.id not in answered
+        ]
         if len(deletes) < most and len(extensions) < most:
             self.next_look = began + 4 * (time.monotonic() - began)
         return deletes, extensions
@@ -119,6 +121,6 @@ def _note_polls(source: Source, polls: Sequence[Poll], now: datetime) -> None:
         if empty := [poll.began for poll in worked if not poll.messages]:
             source.empty_at = max(*empty, source.empty_at or empty[0])
     elif failures and not (source.retry_at and source.retry_at > now):  # Calls that fail together count once.
-        source.retry_at = now + held.backoff(source.failures)
+        source.retry_at = now + acknowledging.backoff(source.failures)
         source.failures += 1
-        source.failing_since, source.error = source.failing_since or now, held.in_words(failures[-1])
+        source.failing_since, source.error = source.failing_since or now, acknowledging.in_words(failures[-1])

@@ -3,8 +3,8 @@ import io
 import pytest
 from django.core.management import call_command
 
-from ledger.intake.sources import calls, loop
 from ledger.models import Source
+from ledger.sources import calls, loop
 from ledger.upkeep.verify import verify
 
 

@@ -6,10 +6,10 @@ import pytest
 from django.utils import timezone
 
 from ledger.background.drain import drain
-from ledger.intake.sources import forget_old, held
-from ledger.intake.sources.health import failing, health
 from ledger.models import Destination, Source, SourceMessage
 from ledger.providers.sqs_reader import DONE, LONGEST_HIDDEN
+from ledger.sources import acknowledging, forget_old
+from ledger.sources.health import failing, health
 from ledger.transitions import verbs
 from tests.support.sources import act, body, make_due, show_again, turn
 
@@ -82,7 +82,7 @@ def test_a_failed_delete_is_made_again_and_counted(batchops, inbox, sandbox, fau
 
 
 def test_a_delete_that_keeps_failing_is_shown_until_it_works(batchops, inbox, sandbox, client_as, monkeypatch):
-    monkeypatch.setattr(held, "DRAIN_TRIES", 2)
+    monkeypatch.setattr(acknowledging, "DRAIN_TRIES", 2)
     sandbox.rule("retryable", '"a"', operation=DELETE, code="InternalError", message="<b>Broken</b>.")
     assert "1 message cannot be deleted: <b>Broken</b>. (InternalError)" in batchops("drain")
     assert sandbox.remaining("inbox") == [body("a")]
@@ -105,9 +105,9 @@ def test_a_message_that_never_comes_back_is_given_up(inbox, sandbox):
 
 def test_an_old_handles_success_does_not_close_a_redelivered_message(inbox):
     act(verbs.DISCARD, "a")
-    [old] = held.deletable(inbox, timezone.now(), 10)
+    [old] = acknowledging.deletable(inbox, timezone.now(), 10)
     SourceMessage.objects.update(handle="newer")
-    held.settle_deletes(inbox, [(old, DONE)], timezone.now())
+    acknowledging.settle_deletes(inbox, [(old, DONE)], timezone.now())
     assert inbox.held.count() == 2
 
 

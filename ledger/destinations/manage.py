@@ -11,14 +11,14 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.delivery import health
+from ledger.destinations.pairing import check_pairing
+from ledger.destinations.policy import PolicyForm
 from ledger.errors import BadFields, Problem
-from ledger.intake.sources.pairing import check_pairing
 from ledger.models import Activity, Destination, Record, State, Tally
 from ledger.providers import provider_class
 from ledger.providers.aws import AwsProvider
 from ledger.providers.base import TargetError
 from ledger.roles import Actor
-from ledger.triage.policy import PolicyForm
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}

@@ -1,10 +1,10 @@
 import pytest
 
+from ledger.destinations import manage
 from ledger.errors import Problem
 from ledger.models import Activity, Destination
 from ledger.roles import SYSTEM, Actor
 from ledger.sandbox import marker
-from ledger.triage import destinations
 from tests.support.ledger import orders
 
 
@@ -33,14 +33,14 @@ def test_bad_settings_are_refused_in_words(destination, settings, words):
 def test_times_take_units_and_an_empty_value_restores_the_default(destination):
     added = destination(deadline="90m", linger="0ms", receipts="no", rate="5")
     assert (added.policy.deadline, added.policy.linger, added.policy.receipts) == (5400, 0, False)
-    changed = destinations.change(added, {"deadline": "", "rate": ""}, SYSTEM)
+    changed = manage.change(added, {"deadline": "", "rate": ""}, SYSTEM)
     assert (changed.policy.deadline, changed.policy.rate, changed.policy.linger) == (4 * 3600, None, 0)
     assert "rate from 5.0 to None" in Activity.objects.latest("id").summary
 
 
 def test_only_an_admin_adds_or_changes(destination):
     with pytest.raises(Problem, match="admin role"):
-        destinations.change(destination(), {"rate": 1}, Actor("operator", "operator"))
+        manage.change(destination(), {"rate": 1}, Actor("operator", "operator"))
 
 
 def test_credentials_that_may_only_send_are_enough(destination, sandbox):
@@ -49,11 +49,11 @@ def test_credentials_that_may_only_send_are_enough(destination, sandbox):
 
 
 def test_identity_is_fixed_once_there_are_records(destination, submit):
-    added = destinations.change(destination(), {"id_field": "id"}, SYSTEM)
+    added = manage.change(destination(), {"id_field": "id"}, SYSTEM)
     submit(added, orders(1))
     for setting in ("id_field", "group_field"):
         with pytest.raises(Problem, match=f"{setting} cannot change"):
-            destinations.change(added, {setting: "note"}, SYSTEM)
+            manage.change(added, {setting: "note"}, SYSTEM)
 
 
 def test_a_target_changes_only_while_paused_with_nothing_in_doubt(destination, submit, drain, sandbox):
@@ -63,9 +63,9 @@ def test_a_target_changes_only_while_paused_with_nothing_in_doubt(destination, s
     drain()
     move = {"queue_url": sandbox.queue_url("new")}
     with pytest.raises(Problem, match="Pause clear"):
-        destinations.change(clear, move, SYSTEM)
+        manage.change(clear, move, SYSTEM)
     for added in (clear, doubtful):
-        destinations.pause(added, SYSTEM)
-    assert destinations.change(clear, move, SYSTEM).target == move["queue_url"]
+        manage.pause(added, SYSTEM)
+    assert manage.change(clear, move, SYSTEM).target == move["queue_url"]
     with pytest.raises(Problem, match="in doubt"):
-        destinations.change(doubtful, move, SYSTEM)
+        manage.change(doubtful, move, SYSTEM)

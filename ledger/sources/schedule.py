@@ -5,10 +5,10 @@ from functools import lru_cache
 
 from django.utils import timezone
 
-from ledger.intake.sources import held
-from ledger.intake.sources.calls import WAIT
 from ledger.models import Source
 from ledger.providers.base import TargetError
+from ledger.sources import acknowledging
+from ledger.sources.calls import WAIT
 
 AT_ONCE = 6  # However many sources there are, they leave a process slots for delivery.
 
@@ -30,7 +30,7 @@ def unfinished(since: datetime, patience: float) -> bool:
     """Whether a `drain` that began at `since` should go on. It waits `patience` seconds for what is broken."""
     now = timezone.now()
     # Deletes first, and the source read again after: on a FIFO queue each one may release more messages.
-    if any(held.deletes_remain(source, since) for source in Source.objects.all()):
+    if any(acknowledging.deletes_remain(source, since) for source in Source.objects.all()):
         return True
     for source in Source.objects.filter(paused_at=None, destination__paused_at=None).select_related("destination"):
         if broken_since := source.destination.held_at or source.failing_since:

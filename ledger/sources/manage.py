@@ -7,14 +7,14 @@ from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
+from ledger.destinations.manage import check_name, clean
+from ledger.destinations.pairing import check_pairing, same_queue
 from ledger.errors import Problem
-from ledger.intake.sources.pairing import check_pairing, same_queue
 from ledger.models import Acknowledge, Activity, Destination, Source, SourceMessage, SourcePolicy
 from ledger.providers.base import TargetError
 from ledger.providers.sqs import SqsSettings
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.triage.destinations import check_name, clean
 
 DEFAULTS = SourcePolicy()
 FIXED = ("queue_url", "dead_letter")

@@ -8,10 +8,10 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 from msgspec.structs import replace
 
-from ledger.intake.sources.held import Answer, Held
 from ledger.models import Source
 from ledger.providers.base import Result, TargetError
 from ledger.providers.sqs_reader import MOST_ENTRIES, QueueMessage
+from ledger.sources.acknowledging import Answer, Held
 
 WAIT = 1  # Seconds. A long poll of any length asks all of SQS's servers, and a short one lets a stop be quick.
 GATHER = 0.025

@@ -1,8 +1,8 @@
 """What a destination promises, in plain words."""
 
+from ledger.destinations.manage import unknowns_in_words
 from ledger.models import Destination
 from ledger.text import plural
-from ledger.triage.destinations import unknowns_in_words
 
 MATCHING = {
     "ID": "Each result names its entry by ID. An entry that the reply leaves out, or lists twice, is unknown.",

@@ -1,0 +1,1 @@
+"""Destinations: their settings, and what admins and operators do to them."""
