@@ -18,10 +18,10 @@ def measure(way, count, folder):
     from django.utils import timezone
 
     import ledger
+    from ledger.accounts import tokens
     from ledger.models import Record, Revision
     from ledger.roles import SYSTEM
     from ledger.transitions.admitting import new_tokens
-    from ledger.triage import tokens
 
     lines = list(orders(count))
     steps = [lines[first : first + STEP] for first in range(0, count, STEP)]

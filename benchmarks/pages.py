@@ -26,9 +26,9 @@ def measure():
     """Seconds for each page, through all middleware."""
     from django.test import Client
 
+    from ledger.accounts import tokens, users
     from ledger.models import Record
     from ledger.roles import SYSTEM
-    from ledger.triage import tokens, users
 
     name = f"admin{len(list(users.listing()))}"
     users.add(name, "admin", SYSTEM)

@@ -8,9 +8,9 @@ from django.conf import settings
 from django.db import connections
 from django.test import Client
 
+from ledger.accounts import users
 from ledger.roles import SYSTEM
 from ledger.sandbox import Sandbox
-from ledger.triage import users
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Site

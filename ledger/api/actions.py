@@ -7,15 +7,15 @@ from django.db.models import F, QuerySet
 from msgspec import Meta, Struct, field
 
 from ledger import actions, models
+from ledger.accounts import users
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import numbered, record_ids
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
 from ledger.errors import Problem
+from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions.verbs import CORRECT, TAKE, VERBS
-from ledger.triage import users
-from ledger.triage.filters import Filters
 
 Status = models.Action.Status
 

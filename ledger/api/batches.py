@@ -9,8 +9,8 @@ from ledger import models
 from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import numbered
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
+from ledger.queries.masking import readable
 from ledger.roles import Actor
-from ledger.triage.masking import readable
 
 
 class Batch(Struct):

@@ -15,9 +15,9 @@ from ledger.api.records import records_page
 from ledger.corrections import queue, rules, subjects, values
 from ledger.db.steps import by_size
 from ledger.errors import Problem
+from ledger.queries.export import Exported
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, STALE
-from ledger.triage.export import Exported
 
 
 class Correction(Struct, forbid_unknown_fields=True):

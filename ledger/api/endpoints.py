@@ -14,12 +14,12 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 from ninja.security import HttpBearer
 
+from ledger.accounts import tokens
 from ledger.api import bodies
 from ledger.errors import Problem
 from ledger.intake.files.limits import REQUEST_BYTES, TooLarge, in_mib
 from ledger.roles import ROLES, Actor, Forbidden
 from ledger.text import storable
-from ledger.triage import tokens
 
 log = logging.getLogger(__name__)
 

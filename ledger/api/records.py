@@ -16,8 +16,8 @@ from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
 from ledger.db.steps import STEP_BYTES
 from ledger.intake import files, take
 from ledger.models import Record
-from ledger.triage.export import Exported, describe
-from ledger.triage.filters import AGES, ALL, STATES, Filters
+from ledger.queries.export import Exported, describe
+from ledger.queries.filters import AGES, ALL, STATES, Filters
 
 JSON, NDJSON = "application/json", "application/x-ndjson"
 BODIES = {

@@ -11,7 +11,7 @@ from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
 from ledger.models import Destination, Tally
 from ledger.monitoring.status import status
-from ledger.triage import causes
+from ledger.queries import causes
 
 
 class Cause(Struct):

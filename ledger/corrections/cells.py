@@ -9,7 +9,7 @@ from ledger.corrections.json_edit import Node, Path, name_of, outline, splice
 from ledger.corrections.subjects import Subject
 from ledger.errors import Problem
 from ledger.intake.files.header import fold
-from ledger.triage.export import inert
+from ledger.queries.export import inert
 
 REMOVE, NULL = "[remove]", "[null]"
 NEW_FIELD = spreadsheet_damage.Damage("It would add a field that the record does not have")

@@ -7,9 +7,9 @@ from django.db.models import Q, QuerySet
 
 from ledger.errors import Problem
 from ledger.models import Consumer, History, Record, State
+from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.transitions.verbs import ASSIGN, CORRECT, DISCARD, HAND_BACK, NOTE, TAKE, act
-from ledger.triage.filters import Filters
 
 
 class View(NamedTuple):

@@ -10,8 +10,8 @@ from ledger.corrections import schema_errors, subjects, values
 from ledger.corrections.json_edit import Node, Path, name_of
 from ledger.corrections.subjects import Subject
 from ledger.models import Activity, Record
+from ledger.queries.export import csv_lines
 from ledger.roles import Actor
-from ledger.triage.export import csv_lines
 
 # No field's name has round brackets outside quotes.
 KEY, EVENT_ID, PROBLEM, WHOLE = "(row key)", "(event ID)", "(problem)", "(whole payload)"

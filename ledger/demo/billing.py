@@ -8,13 +8,13 @@ import boto3
 from django.utils import timezone
 
 from ledger import consumer
+from ledger.accounts import tokens
 from ledger.demo.past import send_in
 from ledger.demo.shop import Shop
 from ledger.destinations import manage
 from ledger.intake.take import stream
 from ledger.roles import Actor
 from ledger.sandbox import Sandbox
-from ledger.triage import tokens
 
 TAX_CODES = ("standard", "reduced")
 SETTINGS = {"receipts": True, "reference_field": "order_number", "deadline": 2 * 24 * 3600}

@@ -16,11 +16,11 @@ from ledger.destinations import manage
 from ledger.intake.rows import Row
 from ledger.intake.take import Taken, stream, take
 from ledger.models import Activity, Cause, Destination, Import, Record, State, Tally
+from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.sandbox import Sandbox
 from ledger.text import plural
 from ledger.transitions import verbs
-from ledger.triage.filters import Filters
 
 DAYS = 8
 SPOILT = 0.025

@@ -8,8 +8,8 @@ from ledger import actions
 from ledger.errors import Problem
 from ledger.management.base import Command
 from ledger.models import Action, Destination
+from ledger.queries.filters import AGES, STATES, Filters
 from ledger.roles import Actor
-from ledger.triage.filters import AGES, STATES, Filters
 
 FILTERS = {
     "state": ", ".join(STATES),

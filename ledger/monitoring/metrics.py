@@ -15,7 +15,7 @@ from ledger.models.tally import hour_of
 from ledger.monitoring import liveness
 from ledger.monitoring.alerts import evaluate
 from ledger.monitoring.alerts.kinds import KINDS
-from ledger.triage import ageing
+from ledger.queries import ageing
 
 CONSUMER = (Consumer.AWAITED, Consumer.COMPLETED, Consumer.FAILED, Consumer.SILENT, Consumer.DISMISSED)
 

@@ -5,9 +5,9 @@ from typing import Any
 from django.utils import timezone
 
 from ledger.models import Destination, State, Tally
+from ledger.queries import ageing, causes
+from ledger.queries.masking import readable
 from ledger.sources.health import health
-from ledger.triage import ageing, causes
-from ledger.triage.masking import readable
 
 
 def status(payloads: bool = True) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from django.utils.safestring import mark_safe
 
 from ledger import text
 from ledger.models import Record
+from ledger.queries import masking
 from ledger.roles import Actor
-from ledger.triage import masking
 
 register = template.Library()
 register.filter("plural", text.plural)

@@ -6,10 +6,10 @@ from typing import Any
 from django import template
 
 from ledger.models import Action, Attempt, Batch, Record
+from ledger.queries.filters import open_situations
 from ledger.roles import Actor
 from ledger.transitions import verbs
 from ledger.transitions.verbs import Verb
-from ledger.triage.filters import open_situations
 
 register = template.Library()
 

@@ -12,16 +12,16 @@ from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 
 from ledger import actions
+from ledger.accounts import users
 from ledger.actions.control import FASTEST
 from ledger.actions.reports import OVERWRITES, may_overwrite
 from ledger.errors import Problem
 from ledger.models import Action, Import, Record, State, Tally
+from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import verbs
 from ledger.transitions.verbs import VERBS
-from ledger.triage import users
-from ledger.triage.filters import Filters
 from ledger.web.access import Request, allow
 from ledger.web.forms import posted
 from ledger.web.paging import paginate

@@ -25,8 +25,8 @@ from ledger.intake import uploads
 from ledger.intake.files import limits
 from ledger.intake.files.text import ADVICE
 from ledger.models import Action, Destination, Record
+from ledger.queries.filters import Filters, Total
 from ledger.transitions.verbs import CORRECT
-from ledger.triage.filters import Filters, Total
 from ledger.web.access import Request, allow
 from ledger.web.actions import CHOSEN, StartForm
 from ledger.web.responses import attachment

@@ -13,9 +13,9 @@ from django.views.decorators.http import require_POST
 from ledger.destinations import contracts, manage
 from ledger.models import Activity, Destination
 from ledger.providers import kinds, provider_class
+from ledger.queries import activity
 from ledger.roles import Actor
 from ledger.sources.health import health as source_health
-from ledger.triage import activity
 from ledger.web import overview
 from ledger.web.access import Request, allow
 from ledger.web.destination_form import DestinationForm

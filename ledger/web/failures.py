@@ -9,9 +9,9 @@ from django.urls import path
 
 from ledger.errors import Problem
 from ledger.models import Cause, Destination, Record
-from ledger.triage import ageing, causes
-from ledger.triage.export import export_filtered
-from ledger.triage.filters import OPEN, Filters
+from ledger.queries import ageing, causes
+from ledger.queries.export import export_filtered
+from ledger.queries.filters import OPEN, Filters
 from ledger.web.access import Request, allow
 from ledger.web.forms import posted
 from ledger.web.paging import Page, paginate

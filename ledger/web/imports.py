@@ -7,7 +7,7 @@ from django.urls import path
 
 from ledger.errors import Problem
 from ledger.models import Destination, Import, Tally
-from ledger.triage.imports import accounts
+from ledger.queries.imports import accounts
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
 from ledger.web.rejections import listed

@@ -8,9 +8,9 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from ledger.accounts import tokens
 from ledger.models import Pulse
 from ledger.monitoring import liveness
-from ledger.triage import tokens
 
 View = Callable[[HttpRequest], HttpResponse]
 

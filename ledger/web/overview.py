@@ -12,8 +12,8 @@ from django.utils import timezone
 
 from ledger.errors import Problem
 from ledger.models import Batch, Consumer, Destination, Pulse, State, Tally
+from ledger.queries import ageing, causes
 from ledger.sources.health import failing
-from ledger.triage import ageing, causes
 from ledger.web import batches, charts
 from ledger.web.access import Request, allow
 

@@ -11,9 +11,9 @@ from django.utils import timezone
 
 from ledger.corrections import diffs
 from ledger.models import Attempt, History, Record, Revision, State, Turn
+from ledger.queries import ageing
 from ledger.roles import SYSTEM
 from ledger.templatetags.components import tone
-from ledger.triage import ageing
 from ledger.web.access import Request, allow
 
 LATEST = 50  # Attempts shown at first. A throttled record can have thousands.

@@ -9,11 +9,11 @@ from django.urls import path
 
 from ledger.corrections import diffs
 from ledger.models import Activity, Import, Rejection, Revision, Tally
+from ledger.queries.export import check_format
+from ledger.queries.rejections import dismiss_all, export
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
-from ledger.triage.export import check_format
-from ledger.triage.rejections import dismiss_all, export
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
 from ledger.web.responses import attachment, done

@@ -5,8 +5,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import path
 
-from ledger.triage import search as finding
-from ledger.triage.filters import Filters
+from ledger.queries import search as finding
+from ledger.queries.filters import Filters
 from ledger.web.access import Request, allow
 from ledger.web.batches import with_open_failures
 from ledger.web.failures import records_page

@@ -5,9 +5,9 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
+from ledger.accounts import tokens
 from ledger.errors import Problem
 from ledger.models import Token
-from ledger.triage import tokens
 from ledger.web.access import Request, allow
 from ledger.web.forms import explaining, posted
 from ledger.web.responses import done

@@ -11,8 +11,8 @@ from django.urls import path
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.models import Destination, State, Tally
-from ledger.triage import unknowns
-from ledger.triage.filters import Filters
+from ledger.queries import unknowns
+from ledger.queries.filters import Filters
 from ledger.web.access import Request, allow
 from ledger.web.actions import show_preview
 from ledger.web.failures import about, records_page

@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
+from ledger.accounts import users
 from ledger.errors import Problem
 from ledger.roles import ROLES, Actor
-from ledger.triage import users
 from ledger.web.access import Request, allow
 from ledger.web.forms import explaining, posted
 from ledger.web.responses import done

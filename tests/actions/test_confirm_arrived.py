@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.models import History
-from ledger.triage import unknowns
+from ledger.queries import unknowns
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 

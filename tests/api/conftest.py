@@ -4,8 +4,8 @@ from functools import cache
 import pytest
 from django.test import Client
 
+from ledger.accounts import tokens
 from ledger.roles import SYSTEM
-from ledger.triage import tokens
 
 
 class Caller:

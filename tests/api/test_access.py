@@ -4,9 +4,9 @@ import re
 
 import pytest
 
+from ledger.accounts import tokens
 from ledger.models import Action, Batch
 from ledger.roles import SYSTEM
-from ledger.triage import tokens
 
 OPERATORS = {"operator", "admin"}
 SUPPORT = {"support", *OPERATORS}

@@ -6,7 +6,7 @@ import pytest
 from ledger.api import records
 from ledger.intake.files import limits
 from ledger.models import Record, Revision
-from ledger.triage.export import export
+from ledger.queries.export import export
 from ledger.upkeep.verify import verify
 
 RECORDS = "/destinations/orders/records"

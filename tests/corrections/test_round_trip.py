@@ -14,9 +14,9 @@ from ledger.corrections.json_edit import name_of, outline, splice
 from ledger.corrections.sheet_import import STALE, Return
 from ledger.errors import Problem
 from ledger.models import Activity, Record
+from ledger.queries.export import export
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage.export import export
 from ledger.upkeep.verify import verify
 from tests.support import payloads
 

@@ -7,12 +7,12 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from ledger import actions
+from ledger.accounts import users
 from ledger.demo import shop
 from ledger.demo.past import Past
 from ledger.models import Attempt, Batch, Cause, Record, Rejection, Revision, State
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import verbs
-from ledger.triage import users
 
 pytestmark = pytest.mark.once  # The demo is always on SQLite.
 

@@ -38,7 +38,7 @@ def test_a_host_project_enqueues_and_our_workers_deliver(shop, sandbox):
         from ledger.roles import Actor
         from ledger.transitions import verbs
         from ledger import actions
-        from ledger.triage import users
+        from ledger.accounts import users
         from shop.checkout import place_order
 
         place_order("paid", Decimal("10.10"), charge=print)

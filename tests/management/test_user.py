@@ -3,7 +3,7 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from ledger.triage import users
+from ledger.accounts import users
 
 pytestmark = pytest.mark.django_db
 

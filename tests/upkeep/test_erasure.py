@@ -17,11 +17,11 @@ from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
 from ledger.models import Activity, Cause, History, Record, Rejection
 from ledger.providers.base import Reply, Result, Verdict
+from ledger.queries import causes
 from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.triage import causes
 from ledger.upkeep import erasure, traces
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench, payload

@@ -15,7 +15,7 @@ USE_IT = f"""
 from django.db.models import Max
 from django.test import Client
 from ledger.models import Record
-from ledger.triage import users
+from ledger.accounts import users
 from ledger.roles import SYSTEM
 from ledger.upkeep.verify import verify
 from tests.support.bench import Bench

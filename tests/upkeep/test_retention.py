@@ -8,13 +8,13 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from ledger import actions
+from ledger.accounts import tokens
 from ledger.background.schedule import CHORES
 from ledger.models import ActionItem, Activity, Attempt, Batch, Holdover, Measurement, Record, Rejection, Revision
+from ledger.queries.export import export
 from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import rejections, verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.triage import tokens
-from ledger.triage.export import export
 from ledger.upkeep import retention, storage
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench, payload

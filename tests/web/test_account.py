@@ -5,9 +5,9 @@ import time_machine
 from django.test import Client
 from django.utils import timezone
 
+from ledger.accounts import users
 from ledger.models import Activity
 from ledger.roles import SYSTEM
-from ledger.triage import users
 
 PASSWORD = "correct horse battery"
 

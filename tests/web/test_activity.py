@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.models import Activity, Record
+from ledger.queries import activity
 from ledger.roles import Actor
-from ledger.triage import activity
 
 NOON = datetime(2020, 5, 1, 12, tzinfo=UTC)
 

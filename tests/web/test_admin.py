@@ -2,9 +2,9 @@
 
 import pytest
 
+from ledger.accounts import tokens, users
 from ledger.models import Activity, Channel, Token
 from ledger.roles import SYSTEM, Actor
-from ledger.triage import tokens, users
 from tests.support.webhook import Webhook
 from tests.web.reading import words
 

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from ledger import actions
+from ledger.accounts import tokens
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
 from ledger.models import Action, Batch, Cause, Import, Record
@@ -12,7 +13,6 @@ from ledger.roles import SYSTEM
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.triage import tokens
 from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 from tests.web.test_access import guarded, urls

@@ -5,12 +5,12 @@ from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
+from ledger.accounts import tokens
 from ledger.delivery.claim import claim
 from ledger.destinations import manage
 from ledger.models import Batch, Destination, Pulse
 from ledger.roles import SYSTEM
 from ledger.transitions.settling import abandon_overdue
-from ledger.triage import tokens
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import call_command
 
+from ledger.accounts import users
 from ledger.demo import folder, present
 from ledger.demo.billing import Billing
 from ledger.demo.past import Past
@@ -11,7 +12,6 @@ from ledger.demo.shop import Shop
 from ledger.management import serving
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.sandbox import Sandbox
-from ledger.triage import users
 
 
 class Command(serving.Command):

@@ -4,9 +4,9 @@ from typing import Any
 
 from ledger.management import base
 from ledger.management.choosing import add_filters, filters_of
+from ledger.queries.export import FORMATS, export_filtered
+from ledger.queries.filters import ALL
 from ledger.text import printable
-from ledger.triage.export import FORMATS, export_filtered
-from ledger.triage.filters import ALL
 
 
 class Command(base.Command):

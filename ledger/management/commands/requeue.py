@@ -4,8 +4,8 @@ from typing import Any
 from ledger import actions
 from ledger.management import base
 from ledger.management.choosing import add_filters, filters_of, see_through
+from ledger.queries.filters import OPEN
 from ledger.transitions.verbs import REQUEUE
-from ledger.triage.filters import OPEN
 
 
 class Command(base.Command):

@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger.accounts import tokens
 from ledger.management import base
 from ledger.roles import Actor
-from ledger.triage import tokens
 
 
 class Command(base.Command):

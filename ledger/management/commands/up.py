@@ -3,10 +3,10 @@ from typing import Any
 from django.conf import settings
 from django.core.management import call_command
 
+from ledger.accounts import users
 from ledger.errors import Problem
 from ledger.management import serving
 from ledger.models import Destination
-from ledger.triage import users
 
 
 class Command(serving.Command):

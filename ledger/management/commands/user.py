@@ -3,9 +3,9 @@ from argparse import ArgumentParser
 from getpass import getpass
 from typing import Any
 
+from ledger.accounts import users
 from ledger.management import base
 from ledger.roles import ROLES, Actor
-from ledger.triage import users
 
 
 class Command(base.Command):

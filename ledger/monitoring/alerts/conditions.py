@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from ledger.models import Cause, Destination, Pulse, State, Tally
+from ledger.queries import ageing
 from ledger.sources.health import failing
-from ledger.triage import ageing
 
 FORGOTTEN_AFTER = timedelta(hours=1)
 NEW_FOR = timedelta(days=1)

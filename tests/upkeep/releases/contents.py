@@ -8,6 +8,7 @@ from django.contrib.auth.models import Group, Permission
 from django.test import Client
 
 from ledger import actions, models
+from ledger.accounts import tokens, users
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
@@ -15,7 +16,6 @@ from ledger.monitoring.alerts import channels, evaluate
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import rejections, restoring, verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.triage import tokens, users
 from ledger.upkeep import erasure, retention, storage
 from ledger.upkeep.verify import check_recent, verify
 from tests.support.bench import Bench, payload

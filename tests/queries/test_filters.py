@@ -5,14 +5,15 @@ import pytest
 from django.http import QueryDict
 from django.utils import timezone
 
+from ledger.accounts import users
 from ledger.db import steps
 from ledger.errors import Problem
 from ledger.models import Activity, Record
+from ledger.queries import filters, search
+from ledger.queries.export import export_filtered
+from ledger.queries.filters import Filters
 from ledger.roles import SYSTEM, Actor
 from ledger.transitions import verbs
-from ledger.triage import filters, search, users
-from ledger.triage.export import export_filtered
-from ledger.triage.filters import Filters
 from tests.support.bench import OPERATOR, Bench, payload
 
 VIEWER = Actor("viewer", "viewer")

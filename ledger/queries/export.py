@@ -12,8 +12,8 @@ from ledger.db import sets
 from ledger.db.steps import by_size
 from ledger.errors import Problem
 from ledger.models import Activity, Record
-from ledger.triage.filters import Filters
-from ledger.triage.masking import readable
+from ledger.queries.filters import Filters
+from ledger.queries.masking import readable
 
 FORMATS = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}  # With their content types.
 

@@ -2,9 +2,9 @@ from datetime import timedelta
 
 from django.utils import timezone
 
+from ledger.queries import causes
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.triage import causes
 
 SCHEMA = '{"required": ["total", "country"]}'
 

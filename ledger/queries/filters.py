@@ -14,10 +14,10 @@ from django.utils import timezone
 
 from ledger.errors import Problem
 from ledger.models import Attempt, Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
+from ledger.queries import ageing
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.transitions import verbs
-from ledger.triage import ageing
 
 MOST_COUNTED = 1000
 FEW = 10_000  # Sorting this many is quicker than finding them among all open failures.

@@ -4,10 +4,10 @@ from contextlib import suppress
 import pytest
 from django.db import connection
 
+from ledger.accounts import users
 from ledger.errors import Problem
 from ledger.models import Activity
 from ledger.roles import SYSTEM, Actor, Forbidden
-from ledger.triage import users
 
 pytestmark = pytest.mark.django_db
 

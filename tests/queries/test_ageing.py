@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from ledger.models import Record
+from ledger.queries import ageing
 from ledger.transitions.retry import HEAD_START
-from ledger.triage import ageing
 
 NEEDS_TOTAL = '{"required": ["total"]}'
 HOURS = [-0.1, 0, 0.5, 1, 2, 4, 5, 24, 100, 168, 9000]

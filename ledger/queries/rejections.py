@@ -11,11 +11,11 @@ from django.db.models.functions import Length
 from ledger.db.steps import STEP_BYTES, STEP_ROWS
 from ledger.intake.chunks import taking_turns
 from ledger.models import Activity, Import, Rejection, Tally
+from ledger.queries.export import csv_lines
+from ledger.queries.masking import readable
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
-from ledger.triage.export import csv_lines
-from ledger.triage.masking import readable
 
 COLUMNS = ("line", "event_id", "code", "reason", "resolution")
 

@@ -8,8 +8,8 @@ from django.db.models import Case, F, QuerySet, TextField, Value, When
 
 from ledger.db import sets
 from ledger.models import Activity
+from ledger.queries.export import csv_lines
 from ledger.roles import Actor
-from ledger.triage.export import csv_lines
 
 COLUMNS = {  # An export's, and where each comes from.
     "at": "at",

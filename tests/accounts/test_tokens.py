@@ -4,10 +4,10 @@ import pytest
 from django.core.management import call_command
 from django.utils import timezone
 
+from ledger.accounts import tokens
 from ledger.errors import Problem
 from ledger.models import Activity, Token
 from ledger.roles import SYSTEM, Actor, Forbidden
-from ledger.triage import tokens
 
 pytestmark = pytest.mark.django_db
 

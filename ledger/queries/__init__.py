@@ -1,0 +1,1 @@
+"""Reading the ledger: filters, causes, ageing, search and export."""
