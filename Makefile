@@ -51,7 +51,7 @@ lock:
 		--output-file benchmarks/requirements.txt
 
 release-ledger: .venv/installed-dev
-	$(BIN)/python -m tests.upkeep.releases.write
+	$(BIN)/python -m tests.maintenance.releases.write
 
 clean:
 	rm -rf .venv .*_cache .hypothesis dist

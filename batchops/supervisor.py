@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from batchops.tether import GRACE
+from batchops.exit_with_parent import GRACE
 
 TICK = 0.05
 RESTART_DELAYS = (0.5, 1, 2, 4)  # One more death in a row than this, and the supervisor gives up.
@@ -33,7 +33,7 @@ class Child:
         path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(Path(__file__).parent.parent)]))
         self.start_at = time.monotonic()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "batchops.tether", *self.arguments],
+            [sys.executable, "-P", "-m", "batchops.exit_with_parent", *self.arguments],
             env=os.environ | {"PYTHONPATH": path},
             stdin=subprocess.PIPE,
             pass_fds=self.pass_fds,

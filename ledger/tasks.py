@@ -10,9 +10,9 @@ from typing import Any
 from celery import shared_task, signals
 from django.db import InterfaceError, OperationalError, connection
 
-from ledger.background.crew import Crew
-from ledger.background.schedule import CHORES
 from ledger.models import Pulse
+from ledger.worker.schedule import CHORES
+from ledger.worker.slots import Slots
 
 log = logging.getLogger(__name__)
 
@@ -20,26 +20,26 @@ LOOK_EVERY = 0.15
 PULSE_EVERY = 5
 STALE_AFTER = 5  # Seconds, after which a waiting message is dropped: beat has sent a newer one.
 
-crew = Crew()
+slots = Slots()
 
 
 @shared_task(name="batchops.look")
 def look() -> None:
     with _database():
-        for piece in crew.due():
+        for piece in slots.due():
             work.apply_async(piece, expires=STALE_AFTER, retry=False)
 
 
 @shared_task(name="batchops.work")
 def work(name: str, pk: int) -> None:
     with _database():
-        crew.work(name, pk)
+        slots.work(name, pk)
 
 
 @shared_task(name="batchops.chore")
 def chore(name: str) -> None:
     with _database():
-        crew.chore(name)
+        slots.chore(name)
 
 
 @shared_task(name="batchops.pulse")
@@ -72,7 +72,7 @@ def beat_is_alive(**_: Any) -> None:
 
 @signals.worker_shutting_down.connect
 def finish_calls_in_flight(**_: Any) -> None:
-    crew.stopping.set()
+    slots.stopping.set()
 
 
 _complained_at = 0.0

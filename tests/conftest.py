@@ -133,7 +133,7 @@ def submit(db):
 @pytest.fixture
 def drain(transactional_db):
     """`drain()` delivers in this process until nothing can move without a person."""
-    from ledger.background.drain import drain
+    from ledger.worker.drain import drain
 
     return drain
 

@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from ledger.db import sets
-from ledger.delivery import health
+from ledger.delivery import circuit_breaker
 from ledger.delivery.backlog import has_due_work
 from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
 from ledger.delivery.pace import Pace
@@ -90,8 +90,8 @@ class Loop:
                 why = error.result
             elif destination.hold_code != why.code:
                 log.error("Delivery to %s failed unexpectedly", destination, exc_info=error)
-            health.hold(destination, why, self.clock())
-            destination.save(update_fields=health.FIELDS)
+            circuit_breaker.hold(destination, why, self.clock())
+            destination.save(update_fields=circuit_breaker.FIELDS)
 
     def _step(self, claiming: bool) -> bool:
         """Returns whether there is more to do."""
@@ -117,13 +117,13 @@ class Loop:
             # The weakest lock only keeps the target from changing, so that workers on a healthy destination
             # with no order and no rate do not wait for each other.
             destination = self._read("FOR KEY SHARE")
-            concerned = health.concerns(destination, self.answered)
+            concerned = circuit_breaker.concerns(destination, self.answered)
             if concerned or destination.provider.contract.ordered or destination.policy.rate:
                 destination = self._read("FOR NO KEY UPDATE") if sets.on_postgres() else destination
             now = self.clock()
             if self.answered:
                 if concerned:
-                    health.observe(destination, self.answered, now)
+                    circuit_breaker.observe(destination, self.answered, now)
                 settle(destination, self.answered, now)
             self.sender.halted = bool(destination.held_at and self.sender.in_flight > 1)
             if claiming and not destination.paused_at and not destination.held_at and (room := self._room()):
@@ -137,8 +137,8 @@ class Loop:
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
             if destination.paused_at or not destination.probe_at or destination.probe_at > now:
                 return []
-            health.schedule_probe(destination, now)
-            destination.save(update_fields=health.FIELDS)
+            circuit_breaker.schedule_probe(destination, now)
+            destination.save(update_fields=circuit_breaker.FIELDS)
         destination.provider.close()  # Someone may have put the credentials right.
         try:
             destination.provider.inspect()
@@ -151,10 +151,10 @@ class Loop:
                 return []
             calls = [] if trouble else claim_probe(destination, now)
             if trouble:
-                health.hold(destination, trouble, now)
+                circuit_breaker.hold(destination, trouble, now)
             elif not calls:
-                health.release(destination, now)  # Nothing is waiting. The next record goes alone.
-            destination.save(update_fields=health.FIELDS)
+                circuit_breaker.release(destination, now)  # Nothing is waiting. The next record goes alone.
+            destination.save(update_fields=circuit_breaker.FIELDS)
         self.sender.halted = False
         return calls
 

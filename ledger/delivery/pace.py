@@ -2,7 +2,7 @@
 
 import time
 
-from ledger.delivery.health import UNCLEAR_CALLS, WITHDRAWN
+from ledger.delivery.circuit_breaker import UNCLEAR_CALLS, WITHDRAWN
 from ledger.models import Destination
 from ledger.providers.base import Verdict
 from ledger.transitions.retry import LONGEST_RETRY_AFTER

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
-from ledger.delivery.health import WITHDRAWN
+from ledger.delivery.circuit_breaker import WITHDRAWN
 from ledger.providers.base import Provider, Reply, Result, Verdict
 from ledger.transitions.sending import Call
 

@@ -10,7 +10,7 @@ from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from ledger.delivery import health
+from ledger.delivery import circuit_breaker
 from ledger.destinations.pairing import check_pairing
 from ledger.destinations.policy import PolicyForm
 from ledger.errors import BadFields, Problem
@@ -134,7 +134,7 @@ def resume(destination: Destination, actor: Actor, reason: str = "") -> None:
         if destination.held_at:
             destination.probe_at, destination.probes = now, 0
             destination.refused_records, destination.cleared_at = 0, now
-        destination.save(update_fields=["paused_at", "paused_by", *health.FIELDS])
+        destination.save(update_fields=["paused_at", "paused_by", *circuit_breaker.FIELDS])
         Activity.log(actor, "resumed", f"Resumed {destination}", reason, destination=destination)
 
 

@@ -8,11 +8,15 @@ from ledger.models.batch import Outcome as Outcome
 from ledger.models.batch import Resolution as Resolution
 from ledger.models.destination import Destination as Destination
 from ledger.models.destination import Policy as Policy
+from ledger.models.heartbeat import Pulse as Pulse
 from ledger.models.history import Activity as Activity
 from ledger.models.history import History as History
 from ledger.models.imports import Import as Import
 from ledger.models.imports import Rejection as Rejection
-from ledger.models.pulse import Pulse as Pulse
+from ledger.models.maintenance import Holdover as Holdover
+from ledger.models.maintenance import Measurement as Measurement
+from ledger.models.maintenance import PrunedCorrection as PrunedCorrection
+from ledger.models.maintenance import Retention as Retention
 from ledger.models.record import Cause as Cause
 from ledger.models.record import Consumer as Consumer
 from ledger.models.record import Record as Record
@@ -26,9 +30,5 @@ from ledger.models.source import SourceMessage as SourceMessage
 from ledger.models.source import SourcePolicy as SourcePolicy
 from ledger.models.tally import Tally as Tally
 from ledger.models.token import Token as Token
-from ledger.models.upkeep import Holdover as Holdover
-from ledger.models.upkeep import Measurement as Measurement
-from ledger.models.upkeep import PrunedCorrection as PrunedCorrection
-from ledger.models.upkeep import Retention as Retention
 from ledger.models.uploads import Chunk as Chunk
 from ledger.models.uploads import Upload as Upload

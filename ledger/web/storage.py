@@ -7,8 +7,8 @@ from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 
+from ledger.maintenance import erasure, retention, storage
 from ledger.models import Destination
-from ledger.upkeep import erasure, retention, storage
 from ledger.web.access import Request, allow
 from ledger.web.forms import explaining, posted
 from ledger.web.responses import done

@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from ledger import actions
+from ledger.maintenance.verify import verify
 from ledger.models import Action
-from ledger.upkeep.verify import verify
 from tests.support.bench import Bench
 
 

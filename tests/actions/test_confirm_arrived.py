@@ -6,9 +6,9 @@ from django.core.management import CommandError, call_command
 
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
+from ledger.maintenance.verify import verify
 from ledger.models import History
 from ledger.queries import unknowns
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 
 SAVED = {

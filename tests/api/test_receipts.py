@@ -6,10 +6,10 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from ledger.maintenance.verify import verify
 from ledger.models import Attempt, Batch, History, Record, Tally
 from ledger.providers.sqs import Sqs
 from ledger.transitions import evidence
-from ledger.upkeep.verify import verify
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 
 from ledger.api import records
 from ledger.intake.files import limits
+from ledger.maintenance.verify import verify
 from ledger.models import Record, Revision
 from ledger.queries.export import export
-from ledger.upkeep.verify import verify
 
 RECORDS = "/destinations/orders/records"
 NDJSON = "application/x-ndjson"

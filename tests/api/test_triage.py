@@ -3,8 +3,8 @@
 import pytest
 
 from ledger import actions
+from ledger.maintenance.verify import verify
 from ledger.models import Record
-from ledger.upkeep.verify import verify
 
 EXHAUSTED = {"verb": "requeue", "filters": {"destination": "orders", "state": "exhausted"}}
 FIXED = '{"id": "wrong-0", "country": "FR", "total": 10.10}'

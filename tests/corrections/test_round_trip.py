@@ -13,11 +13,11 @@ from ledger.corrections import sheet_export, values
 from ledger.corrections.json_edit import name_of, outline, splice
 from ledger.corrections.sheet_import import STALE, Return
 from ledger.errors import Problem
+from ledger.maintenance.verify import verify
 from ledger.models import Activity, Record
 from ledger.queries.export import export
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.support import payloads
 
 ORDER = '{"id": "0012", "big": 1234567890123456789, "zip": "01234", "sum": 10.10, "on": "2031-03-04", "paid": true}'

@@ -3,9 +3,9 @@ import pytest
 from ledger.corrections import rules
 from ledger.corrections.rules import Rule
 from ledger.errors import Problem
+from ledger.maintenance.verify import verify
 from ledger.models import Record
 from ledger.roles import SYSTEM
-from ledger.upkeep.verify import verify
 
 PAYLOAD = '{"id": "a",  "n": 10.10, "s": " x\\u200b-y ", "l": [{"q": "2"}, {"q": "3"}], "big": 1234567890123456789}'
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger.upkeep.verify import verify
+from ledger.maintenance.verify import verify
 
 
 @pytest.fixture(autouse=True)

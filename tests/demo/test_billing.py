@@ -3,9 +3,9 @@ import pytest
 from ledger import consumer
 from ledger.demo.billing import Billing
 from ledger.demo.shop import Shop
+from ledger.maintenance.verify import verify
 from ledger.models import Tally
 from ledger.roles import SYSTEM
-from ledger.upkeep.verify import verify
 
 pytestmark = pytest.mark.once
 

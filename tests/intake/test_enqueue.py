@@ -15,8 +15,8 @@ from django.utils.translation import gettext_lazy
 import ledger
 from ledger.errors import Problem
 from ledger.intake import take
+from ledger.maintenance.verify import verify
 from ledger.models import Import, Record, Rejection, Revision
-from ledger.upkeep.verify import verify
 
 
 @dataclass

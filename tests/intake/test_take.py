@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
+from ledger.maintenance.verify import verify
 from ledger.models import Record, Rejection, Tally
-from ledger.upkeep.verify import verify
 from tests.support.ledger import states
 
 

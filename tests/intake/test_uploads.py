@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from ledger.errors import Problem
 from ledger.intake import chunks, imports, take, uploads
+from ledger.maintenance.verify import verify
 from ledger.models import Chunk, Import, Record, Upload
 from ledger.roles import SYSTEM
-from ledger.upkeep.verify import verify
 
 CSV = "id,city\n" + "".join(f"{number},Köln\n" for number in range(1, 51))
 

@@ -1,8 +1,8 @@
 import pytest
 from django.core.management import CommandError, call_command
 
+from ledger.maintenance.verify import verify
 from ledger.models import Action
-from ledger.upkeep.verify import verify
 from tests.support.bench import Bench
 from tests.support.ledger import states
 

@@ -7,9 +7,9 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from ledger.destinations.pairing import same_queue
+from ledger.maintenance.verify import verify
 from ledger.models import Activity, Record, Source, SourceMessage
 from ledger.providers.aws import make_client
-from ledger.upkeep.verify import verify
 from tests.support.sources import body, turn
 
 

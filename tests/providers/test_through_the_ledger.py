@@ -5,12 +5,12 @@ import json
 import pytest
 
 from ledger import actions
-from ledger.delivery import finding
+from ledger.delivery import read_back
 from ledger.destinations import manage
+from ledger.maintenance.verify import verify
 from ledger.models import Activity, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.providers.kinds import BUILT_IN, body, send
 from tests.support.sources import act
 
@@ -71,16 +71,16 @@ def test_drain_settles_every_unknown_that_it_can_find_though_they_hold_the_table
 
 
 def test_a_worker_looks_further_each_time_and_goes_on_while_it_finds(sandbox, destination, submit, drain, monkeypatch):
-    monkeypatch.setattr(finding, "STEP", 2)
-    monkeypatch.setattr(finding, "_reached", {})
+    monkeypatch.setattr(read_back, "STEP", 2)
+    monkeypatch.setattr(read_back, "_reached", {})
     sandbox.rule("reset", times=1)
     orders = destination(kind="dynamodb")
     submit(orders, [body(n) for n in range(7)])
     drain()
     send(orders.provider, *map(body, range(2, 7)))
-    finding.find_some()
+    read_back.find_some()
     assert "succeeded" not in states().values()
-    finding.find_some()
+    read_back.find_some()
     assert list(states().values()).count("succeeded") == 5
 
 

@@ -3,9 +3,9 @@ import io
 import pytest
 from django.core.management import call_command
 
+from ledger.maintenance.verify import verify
 from ledger.models import Source
 from ledger.sources import calls, loop
-from ledger.upkeep.verify import verify
 
 
 @pytest.fixture

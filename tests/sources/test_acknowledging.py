@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from ledger.background.drain import drain
 from ledger.models import Destination, Source, SourceMessage
 from ledger.providers.sqs_reader import DONE, LONGEST_HIDDEN
 from ledger.sources import acknowledging, forget_old
 from ledger.sources.health import failing, health
 from ledger.transitions import verbs
+from ledger.worker.drain import drain
 from tests.support.sources import act, body, make_due, show_again, turn
 
 DELETE, EXTEND = "DeleteMessageBatch", "ChangeMessageVisibilityBatch"

@@ -6,7 +6,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from ledger.delivery import health
+from ledger.delivery import circuit_breaker
 from ledger.delivery.claim import claim, claim_probe
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
@@ -62,7 +62,7 @@ class Bench:
 
     @transaction.atomic
     def claim(self, room=1):
-        self.destination.refresh_from_db(fields=health.FIELDS)
+        self.destination.refresh_from_db(fields=circuit_breaker.FIELDS)
         if self.destination.held_at:
             return claim_probe(self.destination, self.now)
         return claim(self.destination, room, self.now)
@@ -74,8 +74,8 @@ class Bench:
 
     @transaction.atomic
     def settle(self, *calls):
-        self.destination.refresh_from_db(fields=health.FIELDS)
-        health.observe(self.destination, calls, self.now)
+        self.destination.refresh_from_db(fields=circuit_breaker.FIELDS)
+        circuit_breaker.observe(self.destination, calls, self.now)
         settle(self.destination, calls, self.now)
 
     def send(self, *verdicts):

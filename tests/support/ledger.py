@@ -6,9 +6,9 @@ from threading import Thread
 
 from django.db import connection
 
-from ledger.background.crew import Crew
-from ledger.background.drain import drain
 from ledger.models import Tally
+from ledger.worker.drain import drain
+from ledger.worker.slots import Slots
 
 
 def orders(count, start=0, **special):
@@ -27,11 +27,11 @@ def accepted_ids(sandbox, name="orders"):
 @contextmanager
 def draining():
     """Runs `drain` on a thread, and stops it gracefully at the end of the block. Gives the thread."""
-    crew = Crew()
+    slots = Slots()
 
     def run():
         try:
-            drain(crew)
+            drain(slots)
         finally:
             connection.close()
 
@@ -40,5 +40,5 @@ def draining():
     try:
         yield thread
     finally:
-        crew.stopping.set()
+        slots.stopping.set()
         thread.join()

@@ -8,10 +8,10 @@ import pytest
 from django.db import OperationalError, connection, transaction
 
 from ledger.db import sets
+from ledger.maintenance.verify import verify
 from ledger.models import Batch
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
-from ledger.upkeep.verify import verify
 from tests.support.bench import Bench
 
 pytestmark = pytest.mark.django_db(transaction=True)

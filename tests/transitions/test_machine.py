@@ -12,13 +12,13 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run
 
 from ledger.db import sets
-from ledger.delivery.health import WITHDRAWN
+from ledger.delivery.circuit_breaker import WITHDRAWN
+from ledger.maintenance.verify import verify
 from ledger.models import Batch, History, State, Tally
 from ledger.providers.base import Reply, Verdict
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue, results_of
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, PAST_THE_LEASE, PAST_THE_WINDOW, SUPPORT, Bench, payload, result
 from tests.transitions.model import Model
 

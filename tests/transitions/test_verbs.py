@@ -4,10 +4,10 @@ import pytest
 from django.db import transaction
 
 from ledger.errors import Problem
+from ledger.maintenance.verify import verify
 from ledger.models import Batch, Revision
 from ledger.roles import Actor, Forbidden
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, SUPPORT, payload
 
 # How to bring "a" into each situation: replies, verbs and receipts.

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 from ledger.corrections.json_edit import outline, splice
+from ledger.maintenance.verify import verify
 from ledger.models import Record
 from ledger.roles import SYSTEM, Actor
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.support import payloads
 from tests.web.reading import words
 

@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from ledger.intake import imports, uploads
 from ledger.intake.files import limits
+from ledger.maintenance.verify import verify
 from ledger.models import Activity, Import, Record, Rejection, Tally, Upload
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.web.reading import words
 
 HTMX = {"HX-Request": "true"}

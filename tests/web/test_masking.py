@@ -7,13 +7,13 @@ from ledger import actions
 from ledger.accounts import tokens
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
+from ledger.maintenance.verify import verify
 from ledger.models import Action, Batch, Cause, Import, Record
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 from tests.web.test_access import guarded, urls
 

@@ -7,9 +7,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from ledger import actions
+from ledger.maintenance.verify import verify
 from ledger.models import Action, Import, Record
 from ledger.transitions import verbs
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench
 from tests.web.reading import words
 

@@ -3,8 +3,8 @@ from typing import Any
 from django.template.defaultfilters import filesizeformat
 
 from ledger.errors import Problem
+from ledger.maintenance import storage
 from ledger.management import base
-from ledger.upkeep import storage
 
 
 class Command(base.Command):

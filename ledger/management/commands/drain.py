@@ -3,24 +3,24 @@ import sys
 from typing import Any
 
 from ledger.actions import in_words
-from ledger.background.crew import Crew
-from ledger.background.drain import drain
 from ledger.errors import Problem
 from ledger.management import base
 from ledger.models import Action, State, Tally
 from ledger.roles import Actor
 from ledger.sources.health import health
 from ledger.text import counts_in_words
+from ledger.worker.drain import drain
+from ledger.worker.slots import Slots
 
 
 class Command(base.Command):
     help = "Deliver in the foreground, until nothing can move without a person."
 
     def handle(self, **options: Any) -> None:
-        crew = Crew()
+        slots = Slots()
 
         def stop(number: int, frame: object) -> None:
-            crew.stopping.set()
+            slots.stopping.set()
             stopped.append(number)
 
         stopped: list[int] = []
@@ -36,7 +36,7 @@ class Command(base.Command):
                         total = counts.total() - settled
                         show(total - sum(counts[state] for state in State.UNDER_WAY), total)
 
-                blocked = drain(crew, progress)
+                blocked = drain(slots, progress)
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)

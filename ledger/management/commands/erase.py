@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger.maintenance import erasure
 from ledger.management import base
 from ledger.models import Destination
 from ledger.roles import Actor
-from ledger.upkeep import erasure
 
 
 class Command(base.Command):

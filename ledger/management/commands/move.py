@@ -3,10 +3,10 @@ from typing import Any
 from django.conf import settings
 
 from ledger.errors import Problem
+from ledger.maintenance.move import move
 from ledger.management import base
 from ledger.models import Tally
 from ledger.text import plural
-from ledger.upkeep.move import move
 
 
 class Command(base.Command):

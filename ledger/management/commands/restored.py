@@ -1,10 +1,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from ledger.maintenance.restore import restored
 from ledger.management import base
 from ledger.roles import Actor
 from ledger.text import plural
-from ledger.upkeep.restore import restored
 
 
 class Command(base.Command):

@@ -6,10 +6,10 @@ from django.template.defaultfilters import filesizeformat
 from django.utils import timezone
 
 from ledger.errors import Problem
+from ledger.maintenance import retention, storage
 from ledger.management import base
 from ledger.roles import Actor
 from ledger.text import plural
-from ledger.upkeep import retention, storage
 
 
 class Command(base.Command):

@@ -1,10 +1,10 @@
 from typing import Any
 
 from ledger.errors import Problem
+from ledger.maintenance.verify import report, verify
 from ledger.management import base
 from ledger.models import Tally
 from ledger.text import plural
-from ledger.upkeep.verify import report, verify
 
 
 class Command(base.Command):

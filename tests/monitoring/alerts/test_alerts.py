@@ -10,9 +10,10 @@ from django.db import connection
 from django.db.models import F
 from django.utils import timezone
 
-from ledger.delivery import health
+from ledger.delivery import circuit_breaker
 from ledger.destinations import manage
 from ledger.errors import BadFields, Problem
+from ledger.maintenance.verify import report, verify
 from ledger.models import Activity, Alert, Cause, Channel, Destination, Record, Source, Tally
 from ledger.monitoring.alerts import apprise_client, channels, evaluate, notify, wording
 from ledger.monitoring.alerts.kinds import KINDS
@@ -20,7 +21,6 @@ from ledger.providers.base import Result, Verdict
 from ledger.roles import SYSTEM, Actor, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.upkeep.verify import report, verify
 from tests.support.webhook import Webhook
 
 HOUR = 3600
@@ -278,7 +278,7 @@ def test_only_a_plain_code_is_sent(code, shown):
 
 def test_a_providers_message_is_neither_sent_nor_in_a_summary(destination, hook, channel, beat):
     orders = destination()
-    health.hold(orders, Result(Verdict.FAULT, "Refused", "Card 4242 is bad"), timezone.now())
+    circuit_breaker.hold(orders, Result(Verdict.FAULT, "Refused", "Card 4242 is bad"), timezone.now())
     orders.save()
     channel(hook)
     beat(0, 60)

@@ -8,34 +8,34 @@ from datetime import timedelta
 from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
-from ledger.background.crew import SLOTS, Crew, Piece, title
-from ledger.background.schedule import CHORES, WORK
 from ledger.delivery.backlog import Waiting, waiting_destinations
 from ledger.errors import Problem
 from ledger.models import Action, Batch, Destination
+from ledger.worker.schedule import CHORES, WORK
+from ledger.worker.slots import SLOTS, Piece, Slots, title
 
 HOLD_WAIT = 30  # Seconds, and as long for a database that has gone away.
 LOOK_EVERY = 0.05
 
 
 def drain(
-    crew: Crew | None = None, progress: Callable[[], None] = lambda: None, hold_wait: float = HOLD_WAIT
+    slots: Slots | None = None, progress: Callable[[], None] = lambda: None, hold_wait: float = HOLD_WAIT
 ) -> list[Waiting]:
     """Returns the held or paused destinations on which work still waits. Raises Problem for work that failed."""
-    crew = crew or Crew()
+    slots = slots or Slots()
     with ThreadPoolExecutor(SLOTS, "work") as pool:
         try:
-            _Drain(crew, pool, hold_wait).run(progress)
+            _Drain(slots, pool, hold_wait).run(progress)
         finally:
-            crew.stopping.set()
-    if crew.failures:
-        raise Problem("\n".join(f"{what} failed: {error!r}" for what, error in crew.failures.items()))
+            slots.stopping.set()
+    if slots.failures:
+        raise Problem("\n".join(f"{what} failed: {error!r}" for what, error in slots.failures.items()))
     return [found for found in waiting_destinations() if found.paused_at or found.held_at]
 
 
 class _Drain:
-    def __init__(self, crew: Crew, pool: ThreadPoolExecutor, hold_wait: float) -> None:
-        self.crew, self.pool, self.hold_wait = crew, pool, hold_wait
+    def __init__(self, slots: Slots, pool: ThreadPoolExecutor, hold_wait: float) -> None:
+        self.slots, self.pool, self.hold_wait = slots, pool, hold_wait
         self.started: dict[Piece, Future[None]] = {}
         self.next_chore = {name: 0.0 for name, chore in CHORES.items() if chore.in_drain}
         self.held_since: dict[int, float] = {}
@@ -43,7 +43,7 @@ class _Drain:
 
     def run(self, progress: Callable[[], None]) -> None:
         reached_at = time.monotonic()
-        while not self.crew.stopping.is_set():
+        while not self.slots.stopping.is_set():
             try:
                 self._chores(everything=False)
                 # A last round of chores may set something moving, such as a group whose head was found.
@@ -59,20 +59,20 @@ class _Drain:
                     raise
             # With work under way, looking often only takes time from it.
             pause = time.monotonic() + 5 * LOOK_EVERY
-            while not self.crew.stopping.wait(LOOK_EVERY) and self.crew.running and time.monotonic() < pause:
+            while not self.slots.stopping.wait(LOOK_EVERY) and self.slots.running and time.monotonic() < pause:
                 pass
 
     def _chores(self, everything: bool) -> None:
         for name, at in self.next_chore.items():
             if everything or time.monotonic() >= at:
-                self.crew.chore(name, finish=everything)
+                self.slots.chore(name, finish=everything)
                 self.next_chore[name] = time.monotonic() + CHORES[name].every
 
     def _busy(self) -> bool:
         for piece, future in list(self.started.items()):
             if future.done():
                 self.started.pop(piece).result()
-        due, hopeless = self.crew.due(), self._hopeless()
+        due, hopeless = self.slots.due(), self._hopeless()
         # Work that is due for ever only goes on while something else does, or two sources would keep each other up.
         # So do the probes of a hold that has had its time: where calls time out, the next is due as the last ends.
         pieces = {*due, *self.started} - {("deliver", pk) for pk in hopeless}
@@ -89,7 +89,7 @@ class _Drain:
         return {pk for pk, since in self.held_since.items() if now - since >= self.hold_wait}
 
     def _more_to_come(self, hopeless: set[int]) -> bool:
-        if self.crew.failures:  # What has failed may be the very thing that would end the other waits.
+        if self.slots.failures:  # What has failed may be the very thing that would end the other waits.
             return self._waiting(hopeless)
         # Asked twice, as another process may settle a batch into a retry, or claim one, between the questions.
         return (
@@ -110,12 +110,12 @@ class _Drain:
 
     def _waiting(self, hopeless: set[int]) -> bool:
         return any(
-            not (found.paused_at or found.id in hopeless or title("deliver", found.id) in self.crew.failures)
+            not (found.paused_at or found.id in hopeless or title("deliver", found.id) in self.slots.failures)
             for found in waiting_destinations()
         )
 
     def _work(self, piece: Piece) -> None:
         try:
-            self.crew.work(*piece)
+            self.slots.work(*piece)
         finally:
             connection.close()

@@ -8,8 +8,8 @@ from datetime import datetime
 import psycopg
 import pytest
 
+from tests.maintenance.releases import AWKWARD, DUMPS, PASSWORD
 from tests.support.installation import Installation
-from tests.upkeep.releases import AWKWARD, DUMPS, PASSWORD
 
 USE_IT = f"""
 from django.db.models import Max
@@ -17,7 +17,7 @@ from django.test import Client
 from ledger.models import Record
 from ledger.accounts import users
 from ledger.roles import SYSTEM
-from ledger.upkeep.verify import verify
+from ledger.maintenance.verify import verify
 from tests.support.bench import Bench
 
 client = Client(headers={{"host": "localhost"}})

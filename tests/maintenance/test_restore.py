@@ -10,13 +10,13 @@ from django.utils import timezone
 from ledger import actions
 from ledger.errors import Problem
 from ledger.intake import imports, uploads
+from ledger.maintenance import restore
+from ledger.maintenance.restore import restored
+from ledger.maintenance.verify import verify
 from ledger.models import Action, Import, Pulse, Record, Source
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
 from ledger.transitions.evidence import confirm_found
-from ledger.upkeep import restore
-from ledger.upkeep.restore import restored
-from ledger.upkeep.verify import verify
 from tests.support.bench import PAST_THE_WINDOW, Bench, payload
 from tests.support.ledger import accepted_ids, orders
 from tests.support.servers import Postgres

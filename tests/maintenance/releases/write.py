@@ -19,7 +19,7 @@ def main():
         django.setup()
         call_command("migrate", verbosity=0)
 
-        from tests.upkeep.releases.contents import fill
+        from tests.maintenance.releases.contents import fill
 
         fill()
         path = Path(__file__).with_name(f"{version('batchops')}.sql")

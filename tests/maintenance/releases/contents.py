@@ -12,14 +12,14 @@ from ledger.accounts import tokens, users
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
+from ledger.maintenance import erasure, retention, storage
+from ledger.maintenance.verify import check_recent, verify
 from ledger.monitoring.alerts import channels, evaluate
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.transitions import rejections, restoring, verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.upkeep import erasure, retention, storage
-from ledger.upkeep.verify import check_recent, verify
+from tests.maintenance.releases import AWKWARD, PASSWORD
 from tests.support.bench import Bench, payload
-from tests.upkeep.releases import AWKWARD, PASSWORD
 
 
 def fill():

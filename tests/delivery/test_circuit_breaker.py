@@ -1,20 +1,20 @@
 import pytest
 from django.urls import reverse
 
-from ledger.background import crew
-from ledger.delivery import claim, health
+from ledger.delivery import circuit_breaker, claim
 from ledger.destinations import manage
 from ledger.errors import Problem
 from ledger.models import Activity, Destination, Record
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
+from ledger.worker import slots
 from tests.support.ledger import accepted_ids, draining, orders, states
 from tests.support.waiting import wait_until
 
 
 @pytest.fixture(autouse=True)
 def quick_probes(monkeypatch):
-    monkeypatch.setattr(health, "LONGEST_PROBE_GAP", 0.05)
+    monkeypatch.setattr(circuit_breaker, "LONGEST_PROBE_GAP", 0.05)
 
 
 def probed(times):
@@ -45,7 +45,7 @@ def test_an_outage_does_not_turn_the_backlog_into_unknowns(destination, submit, 
         wait_until(probed(3))
         sandbox.outage(None)
         drain.join(60)
-    assert states()["unknown"] <= 10 * (health.UNCLEAR_CALLS + 2 * 2)
+    assert states()["unknown"] <= 10 * (circuit_breaker.UNCLEAR_CALLS + 2 * 2)
     assert states()["succeeded"] == 1000 - states()["unknown"] == len(sandbox.accepted())
 
 
@@ -193,7 +193,7 @@ def test_an_unforeseen_error_holds_its_destination_and_is_logged_once(destinatio
 
 
 def test_drain_gives_up_on_holds_whose_probes_outlast_their_gap(destination, submit, drain, sandbox, monkeypatch):
-    monkeypatch.setattr(crew, "LONGEST_TURN", 0.5)
+    monkeypatch.setattr(slots, "LONGEST_TURN", 0.5)
     for name in ("first", "second"):
         submit(destination(name), orders(3))
     sandbox.outage("denied")

@@ -11,11 +11,11 @@ from ledger import payloads
 from ledger.db import sets
 from ledger.errors import Flaw, Problem
 from ledger.intake import chunks, uploads
+from ledger.maintenance import storage, traces
 from ledger.models import Action, ActionItem, Activity, Destination, Import, Record, Rejection, State, Upload
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions import erasing, rejections
-from ledger.upkeep import storage, traces
 
 EVENT_ID, REFERENCE = "event_id", "reference"
 MOST = 10_000  # Records, which go in one transaction.

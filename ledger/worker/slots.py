@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import InterfaceError, OperationalError
 
-from ledger.background.schedule import CHORES, WORK
+from ledger.worker.schedule import CHORES, WORK
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ def title(name: str, pk: int) -> str:
     return f"The work '{name} {pk}'"
 
 
-class Crew:
+class Slots:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self.running: set[Piece] = set()

@@ -1,16 +1,16 @@
 import pytest
 
-from ledger.background import crew, schedule
-from ledger.background.crew import Crew
-from ledger.background.schedule import Chore, Work
 from ledger.errors import Problem
 from ledger.sandbox import marker
+from ledger.worker import schedule, slots
+from ledger.worker.schedule import Chore, Work
+from ledger.worker.slots import Slots
 from tests.support.ledger import draining, orders, states
 from tests.support.waiting import wait_until
 
 
 def test_a_process_runs_a_piece_of_work_once_at_a_time(monkeypatch):
-    workers, runs = Crew(), []
+    workers, runs = Slots(), []
 
     def run(pk, keep_going):
         runs.append(pk)
@@ -25,14 +25,14 @@ def test_a_process_runs_a_piece_of_work_once_at_a_time(monkeypatch):
 
 @pytest.mark.usefixtures("transactional_db")
 def test_backlogs_take_turns_when_there_are_more_than_slots(destination, submit, sandbox, monkeypatch):
-    monkeypatch.setattr(crew, "SLOTS", 1)
-    monkeypatch.setattr(crew, "CROWDED_TURN", 0.1)
+    monkeypatch.setattr(slots, "SLOTS", 1)
+    monkeypatch.setattr(slots, "CROWDED_TURN", 0.1)
     submit(destination("slow", rate=20), orders(5000))
     quick = destination("quick")
     with draining():
         wait_until(lambda: sandbox.accepted("slow"))
         submit(quick, orders(5))
-        wait_until(lambda: states(destination=quick) == {"succeeded": 5}, timeout=crew.LONGEST_TURN - 2)
+        wait_until(lambda: states(destination=quick) == {"succeeded": 5}, timeout=slots.LONGEST_TURN - 2)
     assert states()["pending"] > 4000
 
 

@@ -10,9 +10,9 @@ from django.db import connection
 from ledger.db import sets
 from ledger.db.snapshot import snapshot
 from ledger.db.steps import by_size
+from ledger.maintenance import invariants
 from ledger.models import Attempt, Batch, Pulse, Record, Revision
 from ledger.transitions.causes import digest
-from ledger.upkeep import rules
 
 SHOWN = 20  # Of each of records, batches, counts and payloads.
 RECENT_BATCHES = 200
@@ -53,18 +53,18 @@ def _snapshot() -> Iterator[None]:
 
 def _records(scope: str, *params: Any) -> Iterator[str]:
     what = "r.event_id, (SELECT name FROM ledger_destination d WHERE d.id = r.destination_id), r.state"
-    for (event_id, destination, state), broken in _breaking(rules.RECORDS, what, "ledger_record r", scope, params):
+    for (event_id, destination, state), broken in _breaking(invariants.RECORDS, what, "ledger_record r", scope, params):
         yield f"Record {event_id} of {destination} ({state}): {broken}."
 
 
 def _order() -> Iterator[str]:
-    ids = [pk for (pk,) in _rows(f"{rules.overtakers(connection.vendor)} LIMIT {SHOWN}")]
+    ids = [pk for (pk,) in _rows(f"{invariants.overtakers(connection.vendor)} LIMIT {SHOWN}")]
     for event_id, destination in Record.objects.filter(id__in=ids).values_list("event_id", "destination__name"):
         yield f"Record {event_id} of {destination}: it overtook an earlier record of its group."
 
 
 def _batches(scope: str, *params: Any) -> Iterator[str]:
-    for (pk,), broken in _breaking(rules.BATCHES, "b.id", "ledger_batch b", scope, params):
+    for (pk,), broken in _breaking(invariants.BATCHES, "b.id", "ledger_batch b", scope, params):
         yield f"Batch {pk}: {broken}."
 
 
@@ -84,7 +84,8 @@ def _tallies() -> Iterator[str]:
     SELECT kind, subject, (SELECT name FROM ledger_destination d WHERE d.id = destination_id), label,
         SUM(stored), SUM(n)
     FROM (
-        SELECT kind, subject, destination_id, label, n, 0 AS stored FROM ({rules.tallies(connection.vendor)}) AS proven
+        SELECT kind, subject, destination_id, label, n, 0 AS stored
+        FROM ({invariants.tallies(connection.vendor)}) AS proven
         UNION ALL SELECT kind, subject, destination_id,
             CASE WHEN label IN ('retryable', 'permanent') THEN 'failed' ELSE label END, 0, count
         FROM ledger_tally WHERE kind <> 'trend'

@@ -1,4 +1,4 @@
-"""`python -m batchops.tether MODULE ARGUMENTS` runs a module, and stops it when standard input closes.
+"""`python -m batchops.exit_with_parent MODULE ARGUMENTS` runs a module, and stops it when standard input closes.
 
 The supervisor holds the other end of that pipe, so its children end with it even when it is killed.
 """
@@ -22,6 +22,6 @@ def _stop_when_orphaned() -> None:
 
 
 if __name__ == "__main__":
-    threading.Thread(target=_stop_when_orphaned, name="tether", daemon=True).start()
+    threading.Thread(target=_stop_when_orphaned, name="exit-with-parent", daemon=True).start()
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

@@ -13,8 +13,8 @@ from django.db.migrations.loader import MigrationLoader
 
 from ledger.db import sets
 from ledger.errors import Problem
+from ledger.maintenance.verify import verify
 from ledger.models import Record
-from ledger.upkeep.verify import verify
 
 MADE_BY_MIGRATE = {"django_migrations", "django_content_type", "auth_permission"}
 REPORT_EVERY = 20_000  # Rows.

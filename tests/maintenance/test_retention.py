@@ -9,14 +9,14 @@ from django.utils import timezone
 
 from ledger import actions
 from ledger.accounts import tokens
-from ledger.background.schedule import CHORES
+from ledger.maintenance import retention, storage
+from ledger.maintenance.verify import verify
 from ledger.models import ActionItem, Activity, Attempt, Batch, Holdover, Measurement, Record, Rejection, Revision
 from ledger.queries.export import export
 from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import rejections, verbs
 from ledger.transitions.evidence import mark_silent
-from ledger.upkeep import retention, storage
-from ledger.upkeep.verify import verify
+from ledger.worker.schedule import CHORES
 from tests.support.bench import OPERATOR, Bench, payload
 
 DAY = 24 * 3600

@@ -8,12 +8,12 @@ import pytest
 from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection, transaction
 
-from ledger.background.schedule import CHORES
+from ledger.maintenance import invariants
+from ledger.maintenance import verify as checks
+from ledger.maintenance.verify import verify
 from ledger.models import Attempt, Batch, History, Import, Pulse, Record, Rejection, Revision, Tally, Vacancy
 from ledger.transitions import verbs
-from ledger.upkeep import rules
-from ledger.upkeep import verify as checks
-from ledger.upkeep.verify import verify
+from ledger.worker.schedule import CHORES
 from tests.support.bench import Bench, payload
 
 SOME_TIME = datetime(2020, 1, 1, tzinfo=UTC)
@@ -180,7 +180,7 @@ def test_it_names_a_damaged_record_and_what_is_wrong_with_it(ledger):
         about = "".join(line for line in found_after(damage) if line.startswith((f"Record {name} ", f"Record {name}:")))
         assert words in about, name
         said += about
-    assert [rule for rule in rules.RECORDS if rule not in said] == []
+    assert [rule for rule in invariants.RECORDS if rule not in said] == []
 
 
 def test_it_names_a_damaged_batch_and_what_is_wrong_with_it(ledger):
@@ -189,7 +189,7 @@ def test_it_names_a_damaged_batch_and_what_is_wrong_with_it(ledger):
         about = "".join(line for line in found_after(damage) if line.startswith(f"Batch {batch(name).get().pk}:"))
         assert words in about, name
         said += about
-    assert [rule for rule in rules.BATCHES if rule not in said] == []
+    assert [rule for rule in invariants.BATCHES if rule not in said] == []
 
 
 def test_it_names_a_wrong_count(ledger):

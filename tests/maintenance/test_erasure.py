@@ -15,6 +15,8 @@ from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
+from ledger.maintenance import erasure, traces
+from ledger.maintenance.verify import verify
 from ledger.models import Activity, Cause, History, Record, Rejection
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.queries import causes
@@ -22,8 +24,6 @@ from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import verbs
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import Receipt, take_receipts
-from ledger.upkeep import erasure, traces
-from ledger.upkeep.verify import verify
 from tests.support.bench import OPERATOR, Bench, payload
 
 PLANTED = "zqplanted"  # Part of every value that must go.

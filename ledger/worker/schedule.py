@@ -7,16 +7,16 @@ from datetime import datetime
 from django.utils import timezone
 
 from ledger import actions, sources
-from ledger.delivery import finding
+from ledger.delivery import read_back
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
 from ledger.intake import uploads
+from ledger.maintenance import retention, storage
+from ledger.maintenance.verify import check_recent
 from ledger.models import Tally
 from ledger.monitoring.alerts import evaluate, notify
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue
-from ledger.upkeep import retention, storage
-from ledger.upkeep.verify import check_recent
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ CHORES = {
     "abandon": Chore(1, lambda: abandon_overdue(timezone.now())),
     "fold": Chore(2, Tally.fold),
     "previews": Chore(30, actions.forget_previews, in_drain=False),
-    "find": Chore(10, finding.find_some, finish=finding.find_all),
+    "find": Chore(10, read_back.find_some, finish=read_back.find_all),
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),

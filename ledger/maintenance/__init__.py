@@ -1,0 +1,1 @@
+"""Looking after the store: verify, retention, erase, restore and move."""

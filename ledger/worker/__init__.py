@@ -1,0 +1,1 @@
+"""The list of background work, and the slots that a process runs it in."""
