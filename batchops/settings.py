@@ -130,9 +130,10 @@ TEMPLATES = [
             "builtins": [
                 "django.templatetags.static",
                 "template_partials.templatetags.partials",
-                "ledger.templatetags.components",
-                "ledger.templatetags.formats",
-                "ledger.templatetags.records",
+                "ledger.web.tags.components",
+                "ledger.web.tags.formats",
+                "ledger.web.tags.records",
+                "ledger.web.tags.verbs",
             ],
             "context_processors": [
                 "django.template.context_processors.request",

@@ -59,7 +59,7 @@ class Docs(Swagger):
     def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
         # ninja's own page needs ninja among the apps, which would make every command import pydantic.
         settings = {"url": self.get_openapi_url(api, kwargs), "deepLinking": True, "defaultModelsExpandDepth": 0}
-        return render(request, "api/docs.html", {"settings": settings})
+        return render(request, "ledger/api/docs.html", {"settings": settings})
 
 
 class Api(NinjaAPI):

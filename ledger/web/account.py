@@ -35,7 +35,7 @@ def password(request: Request) -> HttpResponse:
             Activity.log(request.actor, "password", "Changed their own password")
         update_session_auth_hash(request, user)
         return done(request, "Your password is changed.", reverse("overview"))
-    return render(request, "account/password.html", {"form": form})
+    return render(request, "ledger/account/password.html", {"form": form})
 
 
 def client_address(request: HttpRequest) -> str | None:
@@ -49,10 +49,10 @@ def client_address(request: HttpRequest) -> str | None:
 def locked_out(request: HttpRequest, response: HttpResponse, credentials: Any) -> HttpResponse:
     minutes = settings.AXES_COOLOFF_TIME.seconds // 60
     context = {"title": "Too many tries", "message": f"Wait {minutes} minutes, then log in again."}
-    return render(request, "error.html", context, status=429)
+    return render(request, "ledger/error.html", context, status=429)
 
 
-login = LoginView.as_view(template_name="account/login.html", form_class=LoginForm, next_page="overview")
+login = LoginView.as_view(template_name="ledger/account/login.html", form_class=LoginForm, next_page="overview")
 
 urlpatterns = [
     path("login/", allow(ANYONE)(login), name="login"),

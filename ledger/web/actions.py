@@ -106,7 +106,7 @@ def show_preview(request: Request, action: Action, form: StartForm | None = None
     if not request.htmx and not form:
         return done(request, actions.in_words(action, request.actor), reverse("action", args=[action.pk]))
     context = _about(action, request.actor) | more | {"form": form or StartForm(action)}
-    return render(request, "actions/preview.html" if request.htmx else "actions/page.html", context)
+    return render(request, "ledger/actions/preview.html" if request.htmx else "ledger/actions/page.html", context)
 
 
 @allow("support")
@@ -158,7 +158,7 @@ def cancel_import(request: Request, pk: int) -> HttpResponse:
     counts = Tally.totals(Tally.IMPORT, subject=pk)
     unfinished = sum(counts[state] for state in State.ALL if state not in State.FINISHED)
     context = {"form": form, "imported": imported, "counts": dict(counts), "unfinished": unfinished}
-    return render(request, "actions/cancel_import.html", context)
+    return render(request, "ledger/actions/cancel_import.html", context)
 
 
 @allow("viewer")
@@ -168,14 +168,16 @@ def action(request: Request, pk: int) -> HttpResponse:
     page = paginate(request, actions.results(found, request.actor, only), ["record_id"])
     prefetch_related_objects(page.rows, "record")
     context = _about(found, request.actor) | {"page": page, "only": only}
-    return render(request, "actions/page.html", context | {"form": None if found.started_at else StartForm(found)})
+    return render(
+        request, "ledger/actions/page.html", context | {"form": None if found.started_at else StartForm(found)}
+    )
 
 
 @allow("viewer")
 def listing(request: Request) -> HttpResponse:
     page = paginate(request, Action.objects.filter(started_at__isnull=False))
     rows = [(each, VERBS[each.verb]) for each in page]
-    return render(request, "actions/list.html", {"page": page, "rows": rows})
+    return render(request, "ledger/actions/list.html", {"page": page, "rows": rows})
 
 
 def _about(action: Action, actor: Actor) -> dict[str, Any]:

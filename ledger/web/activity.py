@@ -21,7 +21,7 @@ LOOKUPS = {"person": "actor", "kind": "verb", "destination": "destination", "sin
 
 
 class PlainSelect(forms.Select):
-    template_name = "forms/plain_select.html"
+    template_name = "ledger/forms/plain_select.html"
 
 
 def _time(label: str) -> forms.DateTimeField:
@@ -68,7 +68,7 @@ def listing(request: Request) -> HttpResponse:
     filters = Filters(request.GET)
     page = paginate(request, activity.readable(filters.lines(), request.actor), ("-at", "-id"))
     return render(
-        request, "activity/list.html", {"filters": filters, "page": page}, status=400 if filters.errors else 200
+        request, "ledger/activity/list.html", {"filters": filters, "page": page}, status=400 if filters.errors else 200
     )
 
 

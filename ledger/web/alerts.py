@@ -52,7 +52,7 @@ def listing(request: Request) -> HttpResponse:
         "more": max(0, firing.count() - SHOWN),
         "looked": Pulse.objects.filter(name=evaluate.PULSE).first(),
     }
-    return render(request, "alerts/list.html", context)
+    return render(request, "ledger/alerts/list.html", context)
 
 
 @allow("admin")
@@ -67,7 +67,7 @@ def edit(request: Request, pk: int | None = None) -> HttpResponse:
             site = request.build_absolute_uri("/").rstrip("/")
             saved = channels.save(channel, **form.cleaned_data, site=site, actor=request.actor)
             return done(request, f"Saved {saved.name}." if channel else f"Added {saved.name}. Send it a test.")
-    return render(request, "alerts/channel.html", {"form": form, "channel": channel})
+    return render(request, "ledger/alerts/channel.html", {"form": form, "channel": channel})
 
 
 @allow("admin")
@@ -85,7 +85,7 @@ def test(request: Request, pk: int) -> HttpResponse:
 def remove(request: Request, pk: int) -> HttpResponse:
     channel = get_object_or_404(Channel, pk=pk)
     if request.method != "POST":
-        return render(request, "alerts/remove.html", {"channel": channel})
+        return render(request, "ledger/alerts/remove.html", {"channel": channel})
     channels.remove(channel, request.actor)
     return done(request, f"Removed {channel.name}.")
 

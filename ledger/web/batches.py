@@ -28,7 +28,9 @@ def batches(request: Request) -> HttpResponse:
     page = paginate(request, listed(rows))
     with_open_failures(page.rows)
     names = Destination.objects.values_list("name", flat=True)
-    return render(request, "batches/list.html", {"page": page, "names": names, "name": name, "attention": attention})
+    return render(
+        request, "ledger/batches/list.html", {"page": page, "names": names, "name": name, "attention": attention}
+    )
 
 
 @allow("viewer")
@@ -39,11 +41,11 @@ def batch(request: Request, pk: int) -> HttpResponse:
     if unsuccessful := _switch(request, "unsuccessful"):
         entries = entries.exclude(outcome=Outcome.SUCCEEDED)
     page = paginate(request, entries, ["entry_id"], size=100)
-    return render(request, "batches/detail.html", {"batch": found, "page": page, "unsuccessful": unsuccessful})
+    return render(request, "ledger/batches/detail.html", {"batch": found, "page": page, "unsuccessful": unsuccessful})
 
 
 def listed(rows: QuerySet[Batch]) -> QuerySet[Batch]:
-    """With what `batches/table.html` shows of the destination."""
+    """With what `ledger/batches/table.html` shows of the destination."""
     return rows.annotate(destination_name=F("destination__name"))
 
 

@@ -81,16 +81,16 @@ def fix_many(request: Request) -> HttpResponseBase:
     if request.method != "POST":
         names, likely = rules.field_names(sample)
         context = {"chosen": chosen, "names": names, "form": RuleForm(initial={"field": likely})}
-        return render(request, "corrections/fix.html", context | {"present": samples.present(sample, likely)})
+        return render(request, "ledger/corrections/fix.html", context | {"present": samples.present(sample, likely)})
     try:
         rule = RuleForm(request.POST).rule()
     except Problem as problem:
-        return render(request, "corrections/fix.html#tried", {"problem": problem})
+        return render(request, "ledger/corrections/fix.html#tried", {"problem": problem})
     if request.POST.get("do") == "preview":
         previewing = rules.preview(rule, chosen.records, request.actor, chosen.description)
         return _respond(request, previewing, f"of {chosen.total} records")
     tried = {"trial": samples.trial(rule, sample), "present": samples.present(sample, rule.field), "chosen": chosen}
-    return render(request, "corrections/fix.html#tried", tried)
+    return render(request, "ledger/corrections/fix.html#tried", tried)
 
 
 @allow("support")
@@ -120,7 +120,7 @@ class SheetForm(forms.Form):
 @allow("support")
 def upload_sheet(request: Request) -> HttpResponseBase:
     if request.method != "POST":
-        return render(request, "corrections/upload.html", {"form": SheetForm()})
+        return render(request, "ledger/corrections/upload.html", {"form": SheetForm()})
     form = SheetForm(request.POST, request.FILES)
     accept, accept_stale = request.POST.getlist("accept"), "accept_stale" in request.POST
     try:
@@ -177,12 +177,12 @@ def _preview(request: Request, action: Action, back: sheet_import.Return | None)
         mangled = back.report.mangled
         columns = {name: mangled[name] for name in (*mangled, *back.accept) if name not in sheet_import.IDS}
         context |= {"back": back, "report": back.report, "columns": sorted(columns.items())}
-    return render_to_string("corrections/preview.html", context, request)
+    return render_to_string("ledger/corrections/preview.html", context, request)
 
 
 def _refusal(problem: Problem) -> str:
     words = str(problem).replace(ADVICE, "Save it as XLSX, or as CSV in UTF-8.")
-    return render_to_string("corrections/upload.html#refused", {"problem": words})
+    return render_to_string("ledger/corrections/upload.html#refused", {"problem": words})
 
 
 urlpatterns = [

@@ -9,7 +9,7 @@ from django.utils.html import format_html, format_html_join
 
 from ledger.models import Outcome, Tally
 from ledger.models.tally import hour_of, start_of
-from ledger.templatetags.components import tone
+from ledger.web.tags.components import tone
 
 TOP, BASE = 8, 90  # From the upper edge.
 

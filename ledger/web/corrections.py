@@ -38,7 +38,7 @@ def corrections(request: Request) -> HttpResponse:
     if view == FIXES:
         page = paginate(request, queue.fixes_by(actor))
         context |= {"page": page, "fixes": [(fix, queue.fate(fix)) for fix in page]}
-        return render(request, "corrections/queue.html", context)
+        return render(request, "ledger/corrections/queue.html", context)
     filters = queue.filters(view, actor, **more)
     records = records_page(request, filters)
     fixable = [record for record in records if not verbs.CORRECT.refusal(record, actor)]
@@ -49,7 +49,7 @@ def corrections(request: Request) -> HttpResponse:
         "query": urlencode(queue.VIEWS[view].filters | more),
         "verbs": queue.VERBS,
     }
-    return render(request, "corrections/queue.html", context)
+    return render(request, "ledger/corrections/queue.html", context)
 
 
 urlpatterns = [path("corrections/", corrections, name="corrections")]

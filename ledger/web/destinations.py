@@ -32,7 +32,7 @@ def listing(request: Request) -> HttpResponse:
     health = overview.health_of(list(Destination.objects.all()), timezone.now())
     health.sort(key=lambda each: each.destination.condition == "active")
     rows = [(each, manage.target_for(each.destination, request.actor)) for each in health]
-    return render(request, "destinations/list.html", {"rows": rows})
+    return render(request, "ledger/destinations/list.html", {"rows": rows})
 
 
 @allow("viewer")
@@ -49,7 +49,7 @@ def detail(request: Request, name: str) -> HttpResponse:
         "lines": lines[:6],
         "pause": destination.paused_at and lines.filter(verb="paused").first(),
     }
-    return render(request, "destinations/detail.html", context)
+    return render(request, "ledger/destinations/detail.html", context)
 
 
 @allow("admin")
@@ -60,7 +60,7 @@ def add(request: Request, kind: str = "sqs") -> HttpResponse:
             added = manage.add((form["name"].data or "").strip(), kind, form.settings(), request.actor)
             return done(request, f"Added {added}.", reverse("destination", args=[added.name]))
     labels = {each: provider_class(each).label for each in kinds()}
-    return render(request, "destinations/form.html", {"form": form, "kind": kind, "kinds": labels})
+    return render(request, "ledger/destinations/form.html", {"form": form, "kind": kind, "kinds": labels})
 
 
 @allow("admin")
@@ -71,7 +71,7 @@ def edit(request: Request, name: str) -> HttpResponse:
         with explaining(form):
             manage.change(destination, form.settings(), request.actor)
             return done(request, f"Saved {destination}.", reverse("destination", args=[name]))
-    return render(request, "destinations/form.html", {"form": form, "destination": destination})
+    return render(request, "ledger/destinations/form.html", {"form": form, "destination": destination})
 
 
 @allow("admin")
@@ -86,7 +86,7 @@ def pause(request: Request, name: str) -> HttpResponse:
     if form.is_valid():
         manage.pause(destination, request.actor, form.cleaned_data["reason"])
         return done(request, f"Paused {destination}.")
-    return render(request, "destinations/pause.html", {"form": form, "destination": destination})
+    return render(request, "ledger/destinations/pause.html", {"form": form, "destination": destination})
 
 
 @allow("operator")

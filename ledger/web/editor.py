@@ -94,7 +94,7 @@ def _show(request: Request, record: Record, form: Form, seen: Seen, **more: Any)
         "blocked": blocked,
     }
     if more.get("do") == "check" and request.htmx:
-        return render(request, "corrections/editor.html#checked", context)
+        return render(request, "ledger/corrections/editor.html#checked", context)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     editable = [each for each in form.fields if not each.is_heading and not each.locked]
     wrong = [each for each in editable if each.error or each.suspect] + [each for each in editable if each.retyped]
@@ -110,7 +110,7 @@ def _show(request: Request, record: Record, form: Form, seen: Seen, **more: Any)
         "alike": Tally.totals(Tally.CAUSE, subject=record.cause_id).total() if record.is_open else 0,
         "skip": queue.following(record, request.actor, request.GET.get("view", ""), **narrowing(request)),
     }
-    return render(request, "corrections/editor.html", context)
+    return render(request, "ledger/corrections/editor.html", context)
 
 
 urlpatterns = [path("corrections/<int:pk>/", correct, name="correct")]

@@ -20,7 +20,7 @@ TITLES = {
 def explain(request: HttpRequest, status: int, message: str) -> HttpResponse:
     if "HX-Request" in request.headers:
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
-    return render(request, "error.html", {"title": TITLES[status], "message": message}, status=status)
+    return render(request, "ledger/error.html", {"title": TITLES[status], "message": message}, status=status)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

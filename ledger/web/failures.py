@@ -45,10 +45,12 @@ def failures(request: Request) -> HttpResponse:
     if whole and not view and chosen.keys() <= {"state", "destination"}:
         top = causes.top(filters.now, MOST_CAUSES, **filters.cause_tallies)
         more = causes.count(**filters.cause_tallies) - len(top) if len(top) == MOST_CAUSES else 0
-        return render(request, "failures/page.html", context | {"by_cause": True, "causes": top, "more_causes": more})
+        return render(
+            request, "ledger/failures/page.html", context | {"by_cause": True, "causes": top, "more_causes": more}
+        )
     if "cause" in chosen:
         context["summary"] = next(iter(causes.top(filters.now, 1, subject=chosen["cause"].pk)), None)
-    return render(request, "failures/page.html", context | {"page": records_page(request, filters)})
+    return render(request, "ledger/failures/page.html", context | {"page": records_page(request, filters)})
 
 
 def about(request: Request, filters: Filters) -> dict[str, Any]:
@@ -97,7 +99,7 @@ def note(request: Request, pk: int) -> HttpResponse:
     if form.is_valid():
         causes.set_note(cause, form.cleaned_data["note"], request.actor)
         return done(request, "Saved the note." if cause.note else "Removed the note.")
-    return render(request, "failures/note.html", {"form": form, "cause": cause})
+    return render(request, "ledger/failures/note.html", {"form": form, "cause": cause})
 
 
 urlpatterns = [

@@ -12,8 +12,8 @@ from ledger.roles import Forbidden
 
 
 class Renderer(TemplatesSetting):
-    form_template_name = "forms/form.html"
-    field_template_name = "forms/field.html"
+    form_template_name = "ledger/forms/form.html"
+    field_template_name = "ledger/forms/field.html"
 
 
 def posted(request: HttpRequest) -> QueryDict | None:

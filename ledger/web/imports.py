@@ -31,7 +31,7 @@ def imports(request: Request) -> HttpResponse:
         "kind": kind,
         "open_rejections": Tally.totals(Tally.REJECTION)["open"],
     }
-    return render(request, "imports/list.html", context)
+    return render(request, "ledger/imports/list.html", context)
 
 
 @allow("viewer")
@@ -39,7 +39,7 @@ def one(request: Request, pk: int) -> HttpResponse:
     imported = get_object_or_404(Import.objects.select_related("destination"), pk=pk)
     page = paginate(request, listed(imported.rejections.all(), request.actor), ["id"])
     return render(
-        request, "imports/detail.html", {"imported": imported, "account": accounts([imported])[0], "page": page}
+        request, "ledger/imports/detail.html", {"imported": imported, "account": accounts([imported])[0], "page": page}
     )
 
 

@@ -44,7 +44,7 @@ def overview(request: Request) -> HttpResponse:
     now = timezone.now()
     destinations = list(Destination.objects.all())
     if not destinations:
-        return render(request, "overview/page.html")
+        return render(request, "ledger/overview/page.html")
 
     health = sorted(health_of(destinations, now), key=Health.trouble, reverse=True)
     states = {state: sum(each.states.get(state, 0) for each in health) for state in State.ALL}
@@ -75,7 +75,7 @@ def overview(request: Request) -> HttpResponse:
         "span": span,
         "spans": charts.SPANS,
     }
-    return render(request, "overview/page.html", context)
+    return render(request, "ledger/overview/page.html", context)
 
 
 def health_of(destinations: list[Destination], now: datetime) -> list[Health]:

@@ -13,8 +13,8 @@ from ledger.corrections import diffs
 from ledger.models import Attempt, History, Record, Revision, State, Turn
 from ledger.queries import ageing
 from ledger.roles import SYSTEM
-from ledger.templatetags.components import tone
 from ledger.web.access import Request, allow
+from ledger.web.tags.components import tone
 
 LATEST = 50  # Attempts shown at first. A throttled record can have thousands.
 MOST_COUNTED = 50_000  # Of the records behind it in its group.
@@ -51,7 +51,7 @@ def record(request: Request, pk: int) -> HttpResponse:
         "overdue": found.is_open and found.first_failed_at and found.first_failed_at <= deadline,
         "conflicts": list(found.conflicts.filter(resolution="").select_related("imported").defer("payload")[:5]),
     }
-    return render(request, "record/page.html", context | _place_in_group(found))
+    return render(request, "ledger/record/page.html", context | _place_in_group(found))
 
 
 def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Event]:

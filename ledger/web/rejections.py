@@ -39,7 +39,9 @@ def open_rejections(request: Request) -> HttpResponse:
     page = paginate(
         request, listed(Rejection.objects.filter(resolution=""), request.actor).prefetch_related("imported")
     )
-    return render(request, "imports/rejections.html", {"page": page, "total": Tally.totals(Tally.REJECTION)["open"]})
+    return render(
+        request, "ledger/imports/rejections.html", {"page": page, "total": Tally.totals(Tally.REJECTION)["open"]}
+    )
 
 
 @allow("support")
@@ -61,7 +63,7 @@ def review(request: Request, pk: int) -> HttpResponse:
             if rejections.brings_attributes(rejection):
                 changes += diffs.of_attributes(current.attributes, rejection.attributes)
             context |= {"current": current, "changes": changes}
-    return render(request, "imports/review.html", context)
+    return render(request, "ledger/imports/review.html", context)
 
 
 @allow("operator")
@@ -73,7 +75,7 @@ def dismiss(request: Request, pk: int) -> HttpResponse:
         count = dismiss_all(imported, form.cleaned_data["through"], request.actor, form.cleaned_data["reason"])
         return done(request, f"Dismissed {plural(count, 'rejected row')}.")
     count = Tally.totals(Tally.IMPORT_REJECTION, subject=pk)["open"]
-    return render(request, "imports/dismiss.html", {"imported": imported, "count": count, "form": form})
+    return render(request, "ledger/imports/dismiss.html", {"imported": imported, "count": count, "form": form})
 
 
 @allow("viewer")

@@ -19,7 +19,7 @@ def search(request: Request) -> HttpResponse:
     prefetch_related_objects(found.batches, "destination")
     for batch in with_open_failures(found.batches):
         batch.destination_name = batch.destination.name
-    return render(request, "search/page.html", {"text": text, "found": found})
+    return render(request, "ledger/search/page.html", {"text": text, "found": found})
 
 
 @allow("viewer")
@@ -27,7 +27,9 @@ def mentions(request: Request) -> HttpResponse:
     """No index serves this part, so the page asks for it once the rest is shown."""
     filters = Filters.parse({"q": request.GET.get("q", "")}, request.actor)
     page = records_page(request, filters, finding.MOST) if "q" in filters.chosen else None
-    return render(request, "search/mentions.html", {"page": page, "text": filters.chosen.get("q"), "plain": True})
+    return render(
+        request, "ledger/search/mentions.html", {"page": page, "text": filters.chosen.get("q"), "plain": True}
+    )
 
 
 urlpatterns = [

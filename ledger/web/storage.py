@@ -37,7 +37,7 @@ class EraseForm(forms.Form):
 def page(request: Request) -> HttpResponse:
     setting = retention.current()
     context = {"usage": storage.usage(timezone.now()), "retention": setting, "store": connection.display_name}
-    return render(request, "storage/page.html", context | {"rule": retention.in_words(setting.days)})
+    return render(request, "ledger/storage/page.html", context | {"rule": retention.in_words(setting.days)})
 
 
 @allow("admin")
@@ -46,7 +46,7 @@ def set_retention(request: Request) -> HttpResponse:
     if form.is_valid():
         retention.set_days(form.cleaned_data["days"], request.actor)
         return done(request, retention.in_words(form.cleaned_data["days"]))
-    return render(request, "storage/retention.html", {"form": form})
+    return render(request, "ledger/storage/retention.html", {"form": form})
 
 
 @allow("admin")
@@ -59,10 +59,10 @@ def erase(request: Request) -> HttpResponse:
             found = erasure.find(asked["by"], asked["key"], asked["destination"], request.actor)
             # It goes ahead only on what the person was shown.
             if request.POST.get("shown") != found.in_words():
-                return render(request, "storage/confirm.html", {"form": form, "found": found})
+                return render(request, "ledger/storage/confirm.html", {"form": form, "found": found})
             result = erasure.erase(found, request.actor, asked["reason"])
-            return render(request, "storage/erased.html", {"result": result})
-    return render(request, "storage/erase.html", {"form": form})
+            return render(request, "ledger/storage/erased.html", {"result": result})
+    return render(request, "ledger/storage/erase.html", {"form": form})
 
 
 urlpatterns = [

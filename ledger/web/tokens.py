@@ -21,7 +21,7 @@ class TokenForm(forms.Form):
 
 @allow("admin")
 def listing(request: Request) -> HttpResponse:
-    return render(request, "tokens/list.html", {"tokens": tokens.listing()})
+    return render(request, "ledger/tokens/list.html", {"tokens": tokens.listing()})
 
 
 @allow("admin")
@@ -31,8 +31,8 @@ def add(request: Request) -> HttpResponse:
         with explaining(form):
             name = form.cleaned_data["name"]
             secret = tokens.add(name, form.cleaned_data["role"], request.actor)
-            return render(request, "tokens/secret.html", {"name": name, "secret": secret})
-    return render(request, "tokens/add.html", {"form": form})
+            return render(request, "ledger/tokens/secret.html", {"name": name, "secret": secret})
+    return render(request, "ledger/tokens/add.html", {"form": form})
 
 
 @allow("admin")
@@ -41,7 +41,7 @@ def revoke(request: Request, pk: int) -> HttpResponse:
     if token.revoked_at:  # Its name may belong to a newer token by now.
         raise Problem(f"The token {token.name} has been revoked already.")
     if request.method != "POST":
-        return render(request, "tokens/revoke.html", {"token": token})
+        return render(request, "ledger/tokens/revoke.html", {"token": token})
     tokens.revoke(token.name, request.actor)
     return done(request, f"The token {token.name} no longer works.")
 

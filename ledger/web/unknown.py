@@ -41,7 +41,7 @@ def unknown(request: Request) -> HttpResponse:
         raise Problem("This page lists only unknown records. The Failures page has the others.")
     page = records_page(request, filters)
     context = about(request, filters) | {"page": page, "doubts": unknowns.explain(page.rows)}
-    return render(request, "failures/unknown.html", context)
+    return render(request, "ledger/failures/unknown.html", context)
 
 
 @allow("operator")
@@ -51,7 +51,7 @@ def seen(request: Request) -> HttpResponse:
     initial = {"destination": request.GET.get("destination") or likeliest}
     form = SeenForm(request.POST, request.FILES) if request.method == "POST" else SeenForm(initial=initial)
     if not form.is_valid():
-        return render(request, "failures/seen.html", {"form": form})
+        return render(request, "ledger/failures/seen.html", {"form": form})
     file = form.cleaned_data["file"]
     with NamedTemporaryFile() as copy:
         copy.writelines(file.chunks() if file else [form.cleaned_data["pasted"].encode()])

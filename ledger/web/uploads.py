@@ -63,7 +63,7 @@ def upload(request: Request) -> HttpResponse:
         names = list(Destination.objects.values_list("name", flat=True)[:2])
         form = UploadForm(initial={"destination": names[0] if len(names) == 1 else request.GET.get("destination")})
     if not form.is_valid():
-        return render(request, "imports/upload.html", {"form": form})
+        return render(request, "ledger/imports/upload.html", {"form": form})
     file = form.cleaned_data["file"]
     kept = uploads.keep(form.cleaned_data["destination"], file.name, file, file.size, request.actor)
     url = reverse("upload_preview", args=[kept.pk])
@@ -85,7 +85,9 @@ def preview(request: Request, pk: int) -> HttpResponse:
     fields = dict.fromkeys(filter(None, [*(found.reading.fields if found.reading else ()), options["id_field"]]))
     usual = f"Automatic: {found.id_field}" if found.id_field and not options["id_field"] else "Automatic"
     form.fields["id_field"].widget.choices = [("", usual), *((name, name) for name in fields)]
-    return render(request, "imports/preview.html", {"upload": kept, "preview": found, "form": form, "options": options})
+    return render(
+        request, "ledger/imports/preview.html", {"upload": kept, "preview": found, "form": form, "options": options}
+    )
 
 
 @allow("operator")

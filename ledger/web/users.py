@@ -45,8 +45,8 @@ def listing(request: Request) -> HttpResponse:
     try:
         users.require_manager(request.actor)
     except Problem as problem:
-        return render(request, "users/elsewhere.html", {"why": problem})
-    return render(request, "users/list.html", {"rows": users.listing()})
+        return render(request, "ledger/users/elsewhere.html", {"why": problem})
+    return render(request, "ledger/users/list.html", {"rows": users.listing()})
 
 
 @allow("admin")
@@ -56,8 +56,8 @@ def add(request: Request) -> HttpResponse:
         with explaining(form):
             name = form.cleaned_data["name"]
             password = users.add(name, form.cleaned_data["role"], request.actor)
-            return render(request, "users/password.html", {"name": name, "secret": password})
-    return render(request, "users/add.html", {"form": form})
+            return render(request, "ledger/users/password.html", {"name": name, "secret": password})
+    return render(request, "ledger/users/add.html", {"form": form})
 
 
 @allow("admin")
@@ -69,18 +69,18 @@ def role(request: Request, pk: int) -> HttpResponse:
             users.set_role(user.username, form.cleaned_data["role"], request.actor)
             leaving = pk == request.actor.user_id and form.cleaned_data["role"] != "admin"
             return done(request, f"{user.username} has the {form.cleaned_data['role']} role.", "/" if leaving else "")
-    return render(request, "users/role.html", {"form": form, "name": user.username})
+    return render(request, "ledger/users/role.html", {"form": form, "name": user.username})
 
 
 @allow("admin")
 def reset(request: Request, pk: int) -> HttpResponse:
     name = _user(request, pk).username
     if request.method != "POST":
-        return render(request, "users/reset.html", {"name": name})
+        return render(request, "ledger/users/reset.html", {"name": name})
     password = users.reset_password(name, request.actor)
     if pk == request.actor.user_id:  # Or the page would leave for the log-in form before the password is read.
         update_session_auth_hash(request, users.named(name))
-    return render(request, "users/password.html", {"name": name, "secret": password})
+    return render(request, "ledger/users/password.html", {"name": name, "secret": password})
 
 
 @allow("admin")

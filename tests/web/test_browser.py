@@ -15,13 +15,13 @@ from tests.support.browser import NARROW, WIDE, assert_accessible
 pytestmark = pytest.mark.once
 
 ROWS = []
-LIST = """{% extends "base.html" %}{% block content %}
+LIST = """{% extends "ledger/base.html" %}{% block content %}
 <div id="list" data-selection {% live 5 %}>
   <input type="checkbox" data-select-all><span data-selected-count></span><input id="note">
   <button data-needs-selection data-key="d" hx-get="/ask/" hx-target="#dialog">Ask</button>
   {% for n in rows %}<p id="row-{{ n }}"><input type="checkbox" data-select><a href="#">{{ n }}</a></p>{% endfor %}
 </div>{% endblock %}"""
-ASK = """{% extends "dialog.html" %}{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
+ASK = """{% extends "ledger/dialog.html" %}{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
 {% block buttons %}<button>Go</button>{% endblock %}"""
 
 

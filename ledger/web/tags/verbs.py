@@ -1,0 +1,65 @@
+"""The buttons that start actions. Each is offered only where it could do something."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from django import template
+
+from ledger.models import Action, Attempt, Batch, Record
+from ledger.queries.filters import open_situations
+from ledger.roles import Actor
+from ledger.transitions import verbs
+from ledger.transitions.verbs import Verb
+
+register = template.Library()
+
+# The usual next steps get a button, and the others a place in the menu.
+USUAL = (verbs.REQUEUE, verbs.SEND_FOR_CORRECTION, verbs.ARRIVED, verbs.NOT_ARRIVED, verbs.RESTORE)
+OTHERS = (verbs.RESEND, verbs.REPLAY, verbs.REQUEUE_INVALID, verbs.ASSIGN, verbs.HAND_BACK, verbs.DISCARD)
+
+
+@register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
+def record_buttons(context: template.Context, record: Record) -> dict[str, Any]:
+    offered = [verb for verb in (*USUAL, verbs.TAKE, *OTHERS, verbs.NOTE) if not verb.refusal(record, context["actor"])]
+    correctable = not verbs.CORRECT.refusal(record, context["actor"])
+    return _buttons(offered) | {"record": record, "correctable": correctable}
+
+
+@register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
+def selection_buttons(context: template.Context, rows: Iterable[Any]) -> dict[str, Any]:
+    """`rows` are records, or things that have one."""
+    found = {verbs.situation(getattr(row, "record", row)) for row in rows}
+    return _buttons(_fitting(found, context["actor"])) | {"selection": True}
+
+
+@register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
+def list_buttons(context: template.Context, situations: Iterable[str], query: str) -> dict[str, Any]:
+    """For all that the filters in `query` match."""
+    return _buttons(_fitting(situations, context["actor"])) | {"query": query}
+
+
+@register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
+def batch_buttons(context: template.Context, batch: Batch) -> dict[str, Any]:
+    found = Attempt.objects.filter(batch=batch, record__is_open=True).values_list("record__state", flat=True)
+    return list_buttons(context, open_situations(found.distinct()), f"batch={batch.pk}")
+
+
+@register.simple_tag
+def halted_actions() -> list[tuple[Action, Verb]]:
+    halted = Action.objects.filter(status=Action.Status.HALTED).order_by("-id")[:3]
+    return [(action, verbs.VERBS[action.verb]) for action in halted]
+
+
+def _fitting(situations: Iterable[str], actor: Actor) -> list[Verb]:
+    found = set(situations)
+    return [
+        verb
+        for verb in (*USUAL, *OTHERS)
+        if actor.may("support") and found & {*verb.support, *(verb.operator if actor.may("operator") else ())}
+    ]
+
+
+def _buttons(offered: list[Verb]) -> dict[str, Any]:
+    # With unknowns among other failures, the ways out of doubt would crowd the rest.
+    usual = [verb for verb in offered if verb in USUAL][:2]
+    return {"usual": usual, "others": [verb for verb in offered if verb not in usual]}
