@@ -1,6 +1,6 @@
 """Queues that records are read from, and the messages that are still to be deleted from them."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import msgspec
 from django.db import models
@@ -10,7 +10,6 @@ from ledger.models.destination import Destination
 from ledger.models.fields import LOOSE, KeyField
 from ledger.models.imports import Rejection
 from ledger.models.record import Record
-from ledger.providers.sqs_reader import QueueReader
 
 
 class Acknowledge:
@@ -71,19 +70,9 @@ class Source(models.Model):
     def policy(self) -> SourcePolicy:
         return msgspec.convert(self.settings, SourcePolicy)
 
-    @cached_property
-    def reader(self) -> QueueReader:
-        return _reader(msgspec.json.encode(self.settings))
-
     @property
     def held(self) -> "models.QuerySet[SourceMessage]":
         return SourceMessage.objects.filter(source=self, deleted_at=None)
-
-
-@lru_cache(maxsize=512)
-def _reader(settings: bytes) -> QueueReader:
-    """Shared while the settings stay the same, so that connections stay open."""
-    return QueueReader(msgspec.json.decode(settings))
 
 
 class SourceMessage(models.Model):

@@ -12,7 +12,7 @@ from msgspec import Struct
 from ledger.db import sets
 from ledger.models import Acknowledge, Source, SourceMessage
 from ledger.providers.base import Result, Verdict
-from ledger.providers.sqs_reader import LONGEST_HIDDEN, LONGEST_KEPT
+from ledger.sources.sqs_reader import LONGEST_HIDDEN, LONGEST_KEPT
 from ledger.text import storable
 
 CLAIM = timedelta(seconds=5)  # How long other workers leave a call alone. Making it twice does no harm.

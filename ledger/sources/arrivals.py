@@ -14,8 +14,8 @@ from ledger.errors import Flaw
 from ledger.intake import take
 from ledger.intake.rows import Row
 from ledger.models import Rejection, Source, SourceMessage, State
-from ledger.providers.sqs_reader import QueueMessage
 from ledger.sources import dead_letters
+from ledger.sources.sqs_reader import QueueMessage
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import take_receipts
 

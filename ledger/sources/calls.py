@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from ledger.models import Source
 from ledger.providers.base import Result, TargetError
-from ledger.providers.sqs_reader import MOST_ENTRIES, QueueMessage
 from ledger.sources.acknowledging import Answer, Held
+from ledger.sources.sqs_reader import MOST_ENTRIES, QueueMessage, reader_for
 
 WAIT = 1  # Seconds. A long poll of any length asks all of SQS's servers, and a short one lets a stop be quick.
 GATHER = 0.025
@@ -74,17 +74,17 @@ class Calls:
 def _receive(source: Source, most: int) -> Poll:
     began = timezone.now()
     try:
-        return Poll(began, source.reader.receive(most, source.visibility, WAIT))
+        return Poll(began, reader_for(source).receive(most, source.visibility, WAIT))
     except TargetError as error:
         return Poll(began, failure=error.result)
 
 
 def _delete(source: Source, messages: Sequence[Held]) -> list[Answer]:
-    return list(zip(messages, source.reader.delete([message.handle for message in messages]), strict=True))
+    return list(zip(messages, reader_for(source).delete([message.handle for message in messages]), strict=True))
 
 
 def _extend(source: Source, spans: Sequence[tuple[Held, int]]) -> list[Answer]:
     began = timezone.now()
-    results = source.reader.extend([(message.handle, span) for message, span in spans])
+    results = reader_for(source).extend([(message.handle, span) for message, span in spans])
     asked = [replace(message, visible_at=began + timedelta(seconds=span)) for message, span in spans]
     return list(zip(asked, results, strict=True))

@@ -9,7 +9,7 @@ from msgspec import Struct
 from ledger.db import sets
 from ledger.models import Consumer, Record, Source
 from ledger.providers.base import RECEIPT_ATTRIBUTE
-from ledger.providers.sqs_reader import QueueMessage
+from ledger.sources.sqs_reader import QueueMessage
 from ledger.transitions.evidence import RECEIPT_TOKEN, Receipt, receipt_token
 from ledger.transitions.rows import RevisionRow
 

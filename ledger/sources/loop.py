@@ -15,9 +15,9 @@ from ledger.db import sets
 from ledger.db.steps import STEP_BYTES
 from ledger.models import Source
 from ledger.providers.base import Verdict
-from ledger.providers.sqs_reader import MOST_ENTRIES
 from ledger.sources import acknowledging, arrivals, schedule
 from ledger.sources.calls import WAIT, Answers, Calls, Poll
+from ledger.sources.sqs_reader import MOST_ENTRIES
 
 TURN = 5  # Seconds, after which other sources go first.
 LOOK_EVERY = 0.05

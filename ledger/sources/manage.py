@@ -14,6 +14,7 @@ from ledger.models import Acknowledge, Activity, Destination, Source, SourceMess
 from ledger.providers.base import TargetError
 from ledger.providers.sqs import SqsSettings
 from ledger.roles import Actor
+from ledger.sources.sqs_reader import reader_for
 from ledger.text import storable
 
 DEFAULTS = SourcePolicy()
@@ -139,7 +140,7 @@ def _check(source: Source) -> None:
 
 def _visibility(source: Source) -> int:
     try:
-        return min(max(source.reader.visibility(), LEAST_VISIBILITY), MOST_VISIBILITY)
+        return min(max(reader_for(source).visibility(), LEAST_VISIBILITY), MOST_VISIBILITY)
     except TargetError as error:
         raise Problem(f"The queue could not be checked: {error}") from None
 

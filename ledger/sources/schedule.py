@@ -9,6 +9,7 @@ from ledger.models import Source
 from ledger.providers.base import TargetError
 from ledger.sources import acknowledging
 from ledger.sources.calls import WAIT
+from ledger.sources.sqs_reader import reader_for
 
 AT_ONCE = 6  # However many sources there are, they leave a process slots for delivery.
 
@@ -53,6 +54,6 @@ def _hides_more(source: Source, since: datetime) -> bool:
     """Whether the queue hides messages that the ledger does not know of. Each `drain` asks once."""
     known = source.held.filter(visible_at__gt=timezone.now()).count()
     try:
-        return source.reader.hidden() > known
+        return reader_for(source).hidden() > known
     except TargetError:
         return False

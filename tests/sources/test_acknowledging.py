@@ -6,9 +6,9 @@ import pytest
 from django.utils import timezone
 
 from ledger.models import Destination, Source, SourceMessage
-from ledger.providers.sqs_reader import DONE, LONGEST_HIDDEN
 from ledger.sources import acknowledging, forget_old
 from ledger.sources.health import failing, health
+from ledger.sources.sqs_reader import DONE, LONGEST_HIDDEN, reader_for
 from ledger.transitions import verbs
 from ledger.worker.drain import drain
 from tests.support.sources import act, body, make_due, show_again, turn
@@ -156,7 +156,7 @@ def test_drain_waits_for_messages_that_a_killed_worker_had_received(batchops, de
     inbox = source()
     Source.objects.update(visibility=1)
     sandbox.put("inbox", body("a"))
-    assert inbox.reader.receive(1, 1, 0)
+    assert reader_for(inbox).receive(1, 1, 0)
     batchops("drain")
     assert (sandbox.accepted(), sandbox.remaining("inbox")) == ([body("a")], [])
 

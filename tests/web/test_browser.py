@@ -21,7 +21,8 @@ LIST = """{% extends "ledger/base.html" %}{% block content %}
   <button data-needs-selection data-key="d" hx-get="/ask/" hx-target="#dialog">Ask</button>
   {% for n in rows %}<p id="row-{{ n }}"><input type="checkbox" data-select><a href="#">{{ n }}</a></p>{% endfor %}
 </div>{% endblock %}"""
-ASK = """{% extends "ledger/dialog.html" %}{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
+ASK = """{% extends "ledger/dialog.html" %}
+{% block content %}<div class="field"><input name="reason"></div>{% endblock %}
 {% block buttons %}<button>Go</button>{% endblock %}"""
 
 

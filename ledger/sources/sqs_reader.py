@@ -3,12 +3,14 @@
 import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from hashlib import md5
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from ledger.models import Source
 from ledger.providers import checks
 from ledger.providers.aws import make_client
 from ledger.providers.aws_errors import failed_by_id, target_error
@@ -144,3 +146,13 @@ def _take_body(response_dict: dict[str, Any], customized_response_dict: dict[str
     """Spares botocore's walk over every field, and its decoding of binary values that we would encode again."""
     if response_dict["status_code"] < 300:
         customized_response_dict["Body"], response_dict["body"] = response_dict["body"], b""
+
+
+def reader_for(source: Source) -> QueueReader:
+    """The source's reader. It is shared while the settings stay the same, so that connections stay open."""
+    return _reader(msgspec.json.encode(source.settings))
+
+
+@lru_cache(maxsize=512)
+def _reader(settings: bytes) -> QueueReader:
+    return QueueReader(msgspec.json.decode(settings))
