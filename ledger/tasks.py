@@ -10,14 +10,14 @@ from typing import Any
 from celery import shared_task, signals
 from django.db import InterfaceError, OperationalError, connection
 
-from ledger.models import Pulse
+from ledger.models import Heartbeat
 from ledger.worker.schedule import CHORES
 from ledger.worker.slots import Slots
 
 log = logging.getLogger(__name__)
 
 LOOK_EVERY = 0.15
-PULSE_EVERY = 5
+HEARTBEAT_EVERY = 5
 STALE_AFTER = 5  # Seconds, after which a waiting message is dropped: beat has sent a newer one.
 
 slots = Slots()
@@ -42,14 +42,18 @@ def chore(name: str) -> None:
         slots.chore(name)
 
 
-@shared_task(name="batchops.pulse")
-def pulse() -> None:
+@shared_task(name="batchops.heartbeat")
+def heartbeat() -> None:
     with _database():
-        Pulse.record(Pulse.WORKER)
+        Heartbeat.record(Heartbeat.WORKER)
 
 
 def beat_schedule() -> dict[str, dict[str, Any]]:
-    entries = [(look, (), LOOK_EVERY), (pulse, (), PULSE_EVERY), *((chore, (n,), c.every) for n, c in CHORES.items())]
+    entries = [
+        (look, (), LOOK_EVERY),
+        (heartbeat, (), HEARTBEAT_EVERY),
+        *((chore, (n,), c.every) for n, c in CHORES.items()),
+    ]
     long_ago = datetime.fromtimestamp(0, UTC)  # So that each runs as soon as beat starts.
     return {
         " ".join((task.name, *args)): {
@@ -63,11 +67,11 @@ def beat_schedule() -> dict[str, dict[str, Any]]:
     }
 
 
-@signals.before_task_publish.connect(sender="batchops.pulse")
+@signals.before_task_publish.connect(sender="batchops.heartbeat")
 def beat_is_alive(**_: Any) -> None:
     """Runs in beat itself, so that the Overview can tell a dead beat from dead workers."""
     with _database():
-        Pulse.record(Pulse.BEAT)
+        Heartbeat.record(Heartbeat.BEAT)
 
 
 @signals.worker_shutting_down.connect

@@ -8,7 +8,7 @@ from django.db.models import Q
 from msgspec import Struct
 
 from ledger.db import sets
-from ledger.models import Action, ActionItem, Consumer, Destination, Record, State, Turn
+from ledger.models import Action, ActionItem, Consumer, Destination, GroupPlace, Record, State
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, VERBS
 
@@ -27,7 +27,7 @@ class Watched(Struct, array_like=True, gc=False):
     state: str
     consumer: str
     due_at: datetime | None
-    turn: str
+    place: str
     group_key: str
     charged: int
 
@@ -53,7 +53,7 @@ def judge(action: Action) -> list[Watched]:
     rows = sets.select(Watched, f"FROM ledger_record WHERE id IN ({chosen})", [action.pk])
     stuck, fates = _stuck_groups(rows), defaultdict[str, list[Watched]](list)
     for row in rows:
-        held_back = row.turn == Turn.WAITING and (row.destination_id, row.group_key) in stuck
+        held_back = row.place == GroupPlace.WAITING and (row.destination_id, row.group_key) in stuck
         fates["" if held_back else _fate(row)].append(row)
     watched = fates.pop(ActionItem.WATCHED, [])
     for fate, judged in fates.items():
@@ -113,11 +113,11 @@ def _fate(row: Watched) -> str:
 
 def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
     """Groups whose head needs a person. Records behind one prove nothing, and cannot go wrong in bulk."""
-    behind = [row for row in rows if row.turn == Turn.WAITING]
+    behind = [row for row in rows if row.place == GroupPlace.WAITING]
     if not behind:
         return set()
     heads = Record.objects.filter(
-        turn=Turn.HEAD,
+        place=GroupPlace.HEAD,
         destination__in={row.destination_id for row in behind},
         group_key__among={row.group_key for row in behind},
     )

@@ -10,9 +10,9 @@ from ledger.db import sets
 # Ordered, so that no planner prefers a scan of the table to the first entry of the index.
 _NEXT_DUE = """(SELECT due_at FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL
     ORDER BY due_at LIMIT 1)"""
-_VACANCY = "(SELECT id FROM ledger_vacancy WHERE destination_id = d.id ORDER BY id LIMIT 1) IS NOT NULL"
+_WAKEUP = "(SELECT id FROM ledger_groupwakeup WHERE destination_id = d.id ORDER BY id LIMIT 1) IS NOT NULL"
 _DUE = f"""FROM ledger_destination d WHERE paused_at IS NULL
-    AND CASE WHEN held_at IS NULL THEN {_NEXT_DUE} <= %s OR {_VACANCY} ELSE probe_at <= %s END"""
+    AND CASE WHEN held_at IS NULL THEN {_NEXT_DUE} <= %s OR {_WAKEUP} ELSE probe_at <= %s END"""
 
 
 class Found(Struct, array_like=True):
@@ -38,4 +38,4 @@ def has_due_work(destination_id: int, now: datetime) -> bool:
 
 def waiting_destinations() -> list[Waiting]:
     """Those with records that will be sent without a person's help, now or after a backoff."""
-    return sets.select(Waiting, f"FROM ledger_destination d WHERE {_NEXT_DUE} IS NOT NULL OR {_VACANCY}")
+    return sets.select(Waiting, f"FROM ledger_destination d WHERE {_NEXT_DUE} IS NOT NULL OR {_WAKEUP}")

@@ -23,7 +23,7 @@ def claim(destination: Destination, room: int, now: datetime, most_bytes: int = 
     """At most `room` calls. Must run in a transaction, with the destination locked if it has order or a rate."""
     contract, change = destination.provider.contract, Change(now)
     if contract.ordered:
-        sending.fill_vacancies(destination, now)
+        sending.promote_heads(destination, now)
     limit = min(room * contract.max_entries, MOST_RECORDS, _allowance(destination, now))
     if limit <= 0:
         return []
@@ -41,7 +41,7 @@ def claim_probe(destination: Destination, now: datetime) -> list[Call]:
     """One record: a fresh one where there is any, since those that have just failed may be the reason for the hold."""
     change = Change(now)
     if destination.provider.contract.ordered:
-        sending.fill_vacancies(destination, now)
+        sending.promote_heads(destination, now)
     rows = sending.lock_due(change, destination, 1, newest=True)
     if rows and rows[0].due_at and rows[0].due_at < now - retry.HEAD_START / 2:
         rows = sending.lock_due(change, destination, 1)

@@ -82,12 +82,12 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
             AND h.revision = r.revision AND h.verb = 'resent in spite of doubt'))""",
     "the deadline for its receipt is wrong": "(r.receipt_due_at IS NOT NULL) <> (r.consumer = 'awaited')",
     "it is due when it must not be sent, or would never be sent": """r.state <> 'unknown'
-        AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.turn <> 'waiting')""",
-    "its place in its group is wrong": f"""r.turn <> '' AND ((r.turn = 'out') <> ({_FINISHED} OR r.group_key = '')
-        OR (r.turn = 'waiting' AND (r.state = 'sending' OR r.due_at IS NOT NULL)))""",
-    "it waits in a group that has no head": f"""r.turn = 'waiting'
-        AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.turn = 'head')
-        AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_vacancy)""",
+        AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.place <> 'waiting')""",
+    "its place in its group is wrong": f"""r.place <> '' AND ((r.place = 'out') <> ({_FINISHED} OR r.group_key = '')
+        OR (r.place = 'waiting' AND (r.state = 'sending' OR r.due_at IS NOT NULL)))""",
+    "it waits in a group that has no head": f"""r.place = 'waiting'
+        AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.place = 'head')
+        AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_groupwakeup)""",
 }
 
 
@@ -98,14 +98,14 @@ def overtakers(vendor: str) -> str:
     """
     together = ", imported_id, created_at" if vendor == "postgresql" else ""
     return f"""SELECT id FROM (
-        SELECT id, turn, (SELECT a.batch_id {_ATTEMPTS} AND a.number = 1) AS first_batch,
+        SELECT id, place, (SELECT a.batch_id {_ATTEMPTS} AND a.number = 1) AS first_batch,
             MAX(batch_id) OVER earlier AS batch_before,
-            MAX(CASE WHEN turn = 'out' THEN 0 ELSE 1 END) OVER earlier AS unfinished_before
-        FROM ledger_record r WHERE turn <> '' AND group_key <> '' AND position = id
+            MAX(CASE WHEN place = 'out' THEN 0 ELSE 1 END) OVER earlier AS unfinished_before
+        FROM ledger_record r WHERE place <> '' AND group_key <> '' AND position = id
         WINDOW earlier AS (PARTITION BY destination_id, group_key{together} ORDER BY id
             ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     ) AS line WHERE first_batch <= batch_before
-        OR (unfinished_before = 1 AND (turn = 'head' OR first_batch IS NOT NULL))"""
+        OR (unfinished_before = 1 AND (place = 'head' OR first_batch IS NOT NULL))"""
 
 
 _ENTRIES = "FROM ledger_attempt a WHERE a.batch_id = b.id"

@@ -10,7 +10,7 @@ from ledger.actions import running
 from ledger.destinations import manage as destinations
 from ledger.errors import Problem
 from ledger.intake import uploads
-from ledger.models import Action, Activity, Batch, Import, Pulse, Record, Source, State, Upload
+from ledger.models import Action, Activity, Batch, Heartbeat, Import, Record, Source, State, Upload
 from ledger.roles import Actor
 from ledger.sources import manage as sources
 from ledger.text import plural
@@ -51,7 +51,9 @@ def restored(actor: Actor) -> Restored:
 
 def _require_stopped() -> None:
     """A fresh backup has fresh signs of life too, so only one that moves shows a running process."""
-    signs = Pulse.objects.filter(name__in=(Pulse.BEAT, Pulse.WORKER), at__gt=timezone.now() - Pulse.LATE)
+    signs = Heartbeat.objects.filter(
+        name__in=(Heartbeat.BEAT, Heartbeat.WORKER), at__gt=timezone.now() - Heartbeat.LATE
+    )
     if before := set(signs.values_list("name", "at")):
         time.sleep(LISTEN)
         if set(signs.values_list("name", "at")) != before:

@@ -10,7 +10,7 @@ from ledger.db import sets
 from ledger.db.steps import STEP_BYTES
 from ledger.errors import Problem
 from ledger.intake.chunks import taking_turns
-from ledger.models import Action, ActionItem, Activity, Holdover, Record, Rejection, Retention
+from ledger.models import Action, ActionItem, Activity, DeferredPrune, Record, Rejection, Retention
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import pruning
@@ -67,7 +67,7 @@ def step(now: datetime) -> bool:
         cutoff = now - timedelta(days=retention.days)
         # Copies go in every step, so that a backlog of records does not keep them.
         copies = _rejections(cutoff) + _items(cutoff)
-        if not (ids := _holdovers(cutoff) or _next(retention, cutoff)):
+        if not (ids := _deferred(cutoff) or _next(retention, cutoff)):
             return bool(copies)
         if count := _prune(ids, cutoff, now):
             retention.pruned, retention.pruned_at = retention.pruned + count, now
@@ -85,11 +85,11 @@ def _next(retention: Retention, cutoff: datetime) -> list[int]:
     return ids
 
 
-def _holdovers(cutoff: datetime) -> list[int]:
-    due = Holdover.objects.filter(since__lt=cutoff).order_by("since")
+def _deferred(cutoff: datetime) -> list[int]:
+    due = DeferredPrune.objects.filter(since__lt=cutoff).order_by("since")
     ids = _fitting(list(due.values_list("record_id", "record__size")[:STEP]))
     if ids:
-        Holdover.objects.filter(record__among=ids).delete()
+        DeferredPrune.objects.filter(record__among=ids).delete()
     return ids
 
 
@@ -111,7 +111,7 @@ def _prune(ids: list[int], cutoff: datetime, now: datetime) -> int:
     pruning.prune(old)
     change.save()
     held = [(pk, at) for pk, at in since.items() if at]
-    sets.insert(Holdover, len(held), sets.transpose(("record_id", "since"), held))
+    sets.insert(DeferredPrune, len(held), sets.transpose(("record_id", "since"), held))
     return len(old)
 
 

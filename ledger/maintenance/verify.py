@@ -11,7 +11,7 @@ from ledger.db import sets
 from ledger.db.snapshot import snapshot
 from ledger.db.steps import by_size
 from ledger.maintenance import invariants
-from ledger.models import Attempt, Batch, Pulse, Record, Revision
+from ledger.models import Attempt, Batch, Heartbeat, Record, Revision
 from ledger.transitions.causes import digest
 
 SHOWN = 20  # Of each of records, batches, counts and payloads.
@@ -33,13 +33,13 @@ def verify_recent() -> list[str]:
 
 def check_recent() -> None:
     """Beat's check. What it finds stays on show until a whole `verify` passes: newer batches must not hide it."""
-    problems, last = verify_recent(), Pulse.objects.filter(name=Pulse.VERIFY).first()
+    problems, last = verify_recent(), Heartbeat.objects.filter(name=Heartbeat.VERIFY).first()
     if not (last and last.problem):
         report(problems)
 
 
 def report(problems: list[str]) -> None:
-    Pulse.record(Pulse.VERIFY, "\n".join(problems))
+    Heartbeat.record(Heartbeat.VERIFY, "\n".join(problems))
 
 
 @contextmanager

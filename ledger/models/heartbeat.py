@@ -8,7 +8,7 @@ from django.utils import timezone
 from ledger.text import storable
 
 
-class Pulse(models.Model):
+class Heartbeat(models.Model):
     BEAT = "beat"
     WORKER = "worker"
     VERIFY = "verify"
@@ -20,9 +20,9 @@ class Pulse(models.Model):
 
     @classmethod
     def record(cls, name: str, problem: str = "", at: datetime | None = None) -> None:
-        pulse = cls(name, at or timezone.now(), storable(problem, 4000))
-        Pulse.objects.bulk_create(
-            [pulse], update_conflicts=True, unique_fields=["name"], update_fields=["at", "problem"]
+        heartbeat = cls(name, at or timezone.now(), storable(problem, 4000))
+        Heartbeat.objects.bulk_create(
+            [heartbeat], update_conflicts=True, unique_fields=["name"], update_fields=["at", "problem"]
         )
 
     @property

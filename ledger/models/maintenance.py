@@ -10,12 +10,12 @@ class Retention(models.Model):
     """One row, from the first time that an admin sets it. Each step of pruning locks it."""
 
     days = models.IntegerField(null=True)  # Null while it is off.
-    through = models.BigIntegerField(default=0)  # Each record up to this ID is pruned or a holdover.
+    through = models.BigIntegerField(default=0)  # Each record up to this ID is pruned or deferred.
     pruned = models.BigIntegerField(default=0)
     pruned_at = models.DateTimeField(null=True)
 
 
-class Holdover(models.Model):
+class DeferredPrune(models.Model):
     """A record that retention passed and could not prune, so that it comes back to these and rescans nothing."""
 
     record = models.OneToOneField(Record, primary_key=True, related_name="+", **LOOSE)

@@ -37,7 +37,7 @@ class Consumer:
     OPEN = (FAILED, SILENT)
 
 
-class Turn:
+class GroupPlace:
     """A record's place in its group. Empty on a destination that keeps no order."""
 
     WAITING = "waiting"
@@ -88,7 +88,7 @@ class Record(models.Model):
     duplicated = models.BooleanField(default=False)  # It may have been written twice.
 
     group_key = KeyField(default="")
-    turn = models.TextField(default="")
+    place = models.TextField(default="")
     position = models.BigIntegerField(null=True)
 
     is_open = models.BooleanField(default=False)  # An open failure: by its state, or by its consumer's.
@@ -109,12 +109,14 @@ class Record(models.Model):
             models.Index(name="record_reference", fields=["reference"], condition=Q(reference__isnull=False)),
             models.Index(name="record_due", fields=["destination", "due_at", "id"], condition=Q(due_at__isnull=False)),
             models.Index(
-                name="record_line", fields=["destination", "group_key", "position"], condition=Q(turn=Turn.WAITING)
+                name="record_line",
+                fields=["destination", "group_key", "position"],
+                condition=Q(place=GroupPlace.WAITING),
             ),
             models.Index(
                 name="record_waiting",
                 fields=["destination", "position"],
-                condition=Q(turn=Turn.WAITING, state=State.PENDING),
+                condition=Q(place=GroupPlace.WAITING, state=State.PENDING),
             ),
             models.Index(name="record_open", fields=["first_failed_at", "id"], condition=OPEN),
             models.Index(name="record_open_destination", fields=["destination", "first_failed_at"], condition=OPEN),
@@ -130,7 +132,7 @@ class Record(models.Model):
         constraints = [
             models.UniqueConstraint(name="record_identity", fields=["event_id", "destination"]),
             models.UniqueConstraint(
-                name="record_head", fields=["destination", "group_key"], condition=Q(turn=Turn.HEAD)
+                name="record_head", fields=["destination", "group_key"], condition=Q(place=GroupPlace.HEAD)
             ),
         ]
 
@@ -145,11 +147,11 @@ class Revision(models.Model):
     payload = models.TextField()
 
 
-class Vacancy(models.Model):
+class GroupWakeup(models.Model):
     """A note that a group may need a new head. Only a claim moves heads, so nothing else locks a group."""
 
     destination = models.ForeignKey(Destination, related_name="+", **LOOSE)
     group_key = KeyField()
 
     class Meta:
-        indexes = [models.Index(name="vacancy_destination", fields=["destination", "id"])]
+        indexes = [models.Index(name="wakeup_destination", fields=["destination", "id"])]

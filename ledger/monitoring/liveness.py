@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from ledger.db import sets
-from ledger.models import Activity, Batch, Policy, Pulse
+from ledger.models import Activity, Batch, Heartbeat, Policy
 from ledger.transitions.retry import LONGEST_RETRY_AFTER
 
 UNCLAIMED_FOR = timedelta(minutes=2)  # Longer than any linger.
@@ -16,8 +16,8 @@ _NEXT = "FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL O
 _LAST = "FROM ledger_batch WHERE destination_id BETWEEN d.id AND d.id ORDER BY destination_id DESC, id DESC LIMIT 1"
 _WORK = f"""FROM (SELECT id, CAST(settings AS text) AS settings,
     (SELECT CASE WHEN due_at > updated_at THEN due_at ELSE updated_at END {_NEXT}) AS due,
-    (SELECT updated_at FROM ledger_record WHERE destination_id = d.id AND turn = 'waiting' AND group_key = (
-        SELECT group_key FROM ledger_vacancy WHERE destination_id = d.id ORDER BY id LIMIT 1
+    (SELECT updated_at FROM ledger_record WHERE destination_id = d.id AND place = 'waiting' AND group_key = (
+        SELECT group_key FROM ledger_groupwakeup WHERE destination_id = d.id ORDER BY id LIMIT 1
     ) ORDER BY position LIMIT 1) AS headless,
     (SELECT COALESCE(lease_until, settled_at) {_LAST}) AS worked,
     (SELECT http_status {_LAST}) AS status
@@ -35,10 +35,10 @@ class _Work(msgspec.Struct, array_like=True):
 
 def checks(now: datetime) -> dict[str, bool]:
     """Each check's name, and whether it passes."""
-    alive = {pulse.name for pulse in Pulse.objects.filter(at__gt=now - Pulse.LATE)}
+    alive = {heartbeat.name for heartbeat in Heartbeat.objects.filter(at__gt=now - Heartbeat.LATE)}
     return {
-        "beat": Pulse.BEAT in alive,
-        "workers": Pulse.WORKER in alive,
+        "beat": Heartbeat.BEAT in alive,
+        "workers": Heartbeat.WORKER in alive,
         "delivery": not _unclaimed(now),
         "leases": not Batch.objects.filter(lease_until__lt=now - UNABANDONED_FOR).exists(),
     }

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ledger.models import Channel, Consumer, Destination, Outcome, Pulse, State, Tally
+from ledger.models import Channel, Consumer, Destination, Heartbeat, Outcome, State, Tally
 from ledger.models.tally import hour_of
 from ledger.monitoring import liveness
 from ledger.monitoring.alerts import evaluate
@@ -91,7 +91,7 @@ def _of_destinations(now: datetime) -> Iterator[Metric]:
 
 def _of_installation(now: datetime) -> Iterator[Metric]:
     checks, firing = liveness.checks(now), Counter(evaluate.firing().values_list("kind", flat=True))
-    unbalanced = Pulse.objects.filter(name=Pulse.VERIFY).exclude(problem="").exists()
+    unbalanced = Heartbeat.objects.filter(name=Heartbeat.VERIFY).exclude(problem="").exists()
     failing = Channel.objects.exclude(error="").count()
     yield _family("healthy", "1 while the check of /health passes.", ("check",), {(k,): v for k, v in checks.items()})
     yield _family("alerts", "Alerts that have not cleared.", ("kind",), {(kind,): firing[kind] for kind in KINDS})

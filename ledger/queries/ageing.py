@@ -97,7 +97,7 @@ def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[i
             ORDER BY destination_id, first_failed_at LIMIT 1) AS failed,
         (SELECT due_at {own} AND state = 'pending' AND due_at > %s AND due_at <= %s ORDER BY due_at LIMIT 1) AS due,
         (SELECT updated_at {own} AND state = 'pending' AND due_at <= %s ORDER BY due_at LIMIT 1) AS front,
-        (SELECT updated_at {own} AND state = 'pending' AND turn = 'waiting' ORDER BY position LIMIT 1) AS waiting
+        (SELECT updated_at {own} AND state = 'pending' AND place = 'waiting' ORDER BY position LIMIT 1) AS waiting
         FROM (VALUES {", ".join(["(%s, %s, %s)"] * len(destinations))}) AS d) AS found""",
         params,
     )

@@ -8,7 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from ledger.db import sets
-from ledger.models import Import, Record, Revision, State, Tally, Turn, Vacancy
+from ledger.models import GroupPlace, GroupWakeup, Import, Record, Revision, State, Tally
 from ledger.transitions.change import Change
 from ledger.transitions.checks import Findings
 from ledger.transitions.rows import Standing, tally_deltas
@@ -46,7 +46,7 @@ def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, fail
     )
     if destination.provider.contract.ordered:
         groups = list(dict.fromkeys(c.findings.group for c in new if c.findings.group))
-        sets.insert(Vacancy, len(groups), {"destination_id": destination.pk, "group_key": groups})
+        sets.insert(GroupWakeup, len(groups), {"destination_id": destination.pk, "group_key": groups})
     standing: Standing = (destination.pk, imported.pk, State.PENDING, "", None)
     Tally.add(tally_deltas(Counter({standing: len(new)})))
 
@@ -77,7 +77,10 @@ def _insert_records(imported: Import, candidates: Sequence[Candidate], now: date
         "updated_at": now,
     }
     if imported.destination.provider.contract.ordered:
-        columns |= {"position": ids, "turn": [Turn.WAITING if c.findings.group else Turn.OUT for c in listed]}
+        columns |= {
+            "position": ids,
+            "place": [GroupPlace.WAITING if c.findings.group else GroupPlace.OUT for c in listed],
+        }
     else:
         columns["due_at"] = now
     if sets.insert(Record, len(listed), columns, "ON CONFLICT (event_id, destination_id) DO NOTHING") < len(listed):

@@ -9,7 +9,7 @@ from django.utils import timezone
 from msgspec.structs import astuple, replace
 
 from ledger.db import sets
-from ledger.models import Consumer, Destination, History, Record, State, Tally, Turn, Vacancy
+from ledger.models import Consumer, Destination, GroupPlace, GroupWakeup, History, Record, State, Tally
 from ledger.models.tally import hour_of
 from ledger.roles import SYSTEM, Actor
 from ledger.text import storable
@@ -71,7 +71,7 @@ class Change:
 
     def _write(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
         self._keep_failures(before, rows)
-        _keep_order([(old, row) for old, row in zip(before, rows, strict=True) if row.turn])
+        _keep_order([(old, row) for old, row in zip(before, rows, strict=True) if row.place])
         counts = standings(rows)
         counts.subtract(standings(before))
         self.deltas.update(tally_deltas(counts))
@@ -102,19 +102,19 @@ class Change:
 
 def _keep_order(pairs: Sequence[tuple[RecordRow, RecordRow]]) -> None:
     """A finished record leaves its group's line; a restored, replayed or regrouped one joins the tail."""
-    vacancies, joining = set(), []
+    wakeups, joining = set(), []
     for old, row in pairs:
         belongs = row.group_key and row.state not in State.FINISHED
-        if row.turn != Turn.OUT and (not belongs or row.group_key != old.group_key):
-            row.turn = Turn.OUT
-            vacancies.add((row.destination_id, old.group_key))
-        if belongs and row.turn == Turn.OUT:
-            row.turn = Turn.WAITING
-            vacancies.add((row.destination_id, row.group_key))
+        if row.place != GroupPlace.OUT and (not belongs or row.group_key != old.group_key):
+            row.place = GroupPlace.OUT
+            wakeups.add((row.destination_id, old.group_key))
+        if belongs and row.place == GroupPlace.OUT:
+            row.place = GroupPlace.WAITING
+            wakeups.add((row.destination_id, row.group_key))
             joining.append(row)
-        if row.turn == Turn.WAITING:
+        if row.place == GroupPlace.WAITING:
             row.due_at = None
     # Positions come from the same series as new records' IDs, which serve as theirs.
     for row, position in zip(joining, sets.reserve_ids(Record, len(joining)), strict=True):
         row.position = position
-    sets.insert(Vacancy, len(vacancies), sets.transpose(("destination_id", "group_key"), sorted(vacancies)))
+    sets.insert(GroupWakeup, len(wakeups), sets.transpose(("destination_id", "group_key"), sorted(wakeups)))

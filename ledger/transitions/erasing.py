@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Activity, Consumer, History, Record, State, Turn, Vacancy
+from ledger.models import Action, ActionItem, Activity, Consumer, GroupPlace, GroupWakeup, History, Record, State
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import pruning, verbs
@@ -60,7 +60,7 @@ def erase(ids: Sequence[int], actor: Actor, reason: str) -> None:
         change.log(row, "erased")
     change.save()
     line = Record.objects.filter(destination=OuterRef("destination"), group_key=OuterRef("group_key"))
-    Vacancy.objects.filter(~Exists(line.filter(turn=Turn.WAITING)), group_key__among=groups).delete()
+    GroupWakeup.objects.filter(~Exists(line.filter(place=GroupPlace.WAITING)), group_key__among=groups).delete()
 
 
 def blank(rows: QuerySet[Any], *columns: str) -> None:

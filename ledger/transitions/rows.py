@@ -47,7 +47,7 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     arrived: bool
     duplicated: bool
     group_key: str
-    turn: str
+    place: str
     position: int | None
     is_open: bool
     first_failed_at: datetime | None

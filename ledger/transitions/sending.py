@@ -7,14 +7,14 @@ from msgspec import Struct
 
 from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Attempt, Batch, Destination, Record, State, Turn
+from ledger.models import Attempt, Batch, Destination, GroupPlace, Record, State
 from ledger.providers.base import Entry, Reply
 from ledger.transitions import retry
 from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, read_records
 
 START_WITHIN = 5  # Seconds. The lease covers this, connecting, reading, and a moment to settle.
-VACANCY_STEP = 2000
+WAKEUP_STEP = 2000
 
 
 class Call(Struct):
@@ -30,21 +30,21 @@ class Call(Struct):
 
 
 class Candidate(Struct, array_like=True, gc=False):
-    vacancy: int
+    wakeup: int
     head: int | None
     next: int | None
     group_key: str
 
 
-def fill_vacancies(destination: Destination, now: datetime) -> None:
+def promote_heads(destination: Destination, now: datetime) -> None:
     """Makes the first record in line the head of each group that has none. The destination must be locked."""
     group = "FROM ledger_record r WHERE r.destination_id = v.destination_id AND r.group_key = v.group_key"
     candidates = sets.select(
         Candidate,
         f"""FROM (
-            SELECT id AS vacancy, group_key, (SELECT id {group} AND turn = 'head') AS head,
-                (SELECT id {group} AND turn = 'waiting' ORDER BY position LIMIT 1) AS next
-            FROM ledger_vacancy v WHERE destination_id = %s ORDER BY id LIMIT {VACANCY_STEP}
+            SELECT id AS wakeup, group_key, (SELECT id {group} AND place = 'head') AS head,
+                (SELECT id {group} AND place = 'waiting' ORDER BY position LIMIT 1) AS next
+            FROM ledger_groupwakeup v WHERE destination_id = %s ORDER BY id LIMIT {WAKEUP_STEP}
         ) AS found""",
         [destination.pk],
     )
@@ -54,20 +54,20 @@ def fill_vacancies(destination: Destination, now: datetime) -> None:
     change = Change(now)
     # Waiting could deadlock, as this transaction holds the records that it has just settled.
     for row in change.track(read_records(groups, "FOR NO KEY UPDATE SKIP LOCKED")):
-        # One that a person has just moved left a vacancy of its own.
-        if row.turn == Turn.WAITING and row.group_key == groups[row.id] and not _moved_back(row):
-            row.turn = Turn.HEAD
+        # One that a person has just moved left a wakeup of its own.
+        if row.place == GroupPlace.WAITING and row.group_key == groups[row.id] and not _moved_back(row):
+            row.place = GroupPlace.HEAD
             row.due_at = now if row.state in (State.PENDING, State.RETRYING) else None
     change.save()
     skipped = groups.keys() - change.rows.keys()
-    chosen, ids = sets.among("id", [found.vacancy for found in candidates if found.next not in skipped])
-    sets.execute(f"DELETE FROM ledger_vacancy WHERE {chosen}", [ids])
+    chosen, ids = sets.among("id", [found.wakeup for found in candidates if found.next not in skipped])
+    sets.execute(f"DELETE FROM ledger_groupwakeup WHERE {chosen}", [ids])
 
 
 def _moved_back(row: RecordRow) -> bool:
     if row.position == row.id:  # It has never left its place.
         return False
-    line = Record.objects.filter(destination_id=row.destination_id, group_key=row.group_key, turn=Turn.WAITING)
+    line = Record.objects.filter(destination_id=row.destination_id, group_key=row.group_key, place=GroupPlace.WAITING)
     return line.filter(position__lt=row.position).exists()
 
 

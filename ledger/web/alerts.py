@@ -9,7 +9,7 @@ from django.utils.html import format_html
 from django.views.decorators.http import require_POST
 
 from ledger.errors import Problem
-from ledger.models import Alert, Channel, Pulse
+from ledger.models import Alert, Channel, Heartbeat
 from ledger.monitoring.alerts import channels, evaluate, wording
 from ledger.monitoring.alerts.kinds import KINDS
 from ledger.web.access import Request, allow
@@ -50,7 +50,7 @@ def listing(request: Request) -> HttpResponse:
         "kinds": len(KINDS),
         "alerts": [(alert, wording.sentence(alert), wording.path(alert)) for alert in alerts],
         "more": max(0, firing.count() - SHOWN),
-        "looked": Pulse.objects.filter(name=evaluate.PULSE).first(),
+        "looked": Heartbeat.objects.filter(name=evaluate.HEARTBEAT).first(),
     }
     return render(request, "ledger/alerts/list.html", context)
 

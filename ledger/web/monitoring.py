@@ -9,7 +9,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger.accounts import tokens
-from ledger.models import Pulse
+from ledger.models import Heartbeat
 from ledger.monitoring import liveness
 
 View = Callable[[HttpRequest], HttpResponse]
@@ -23,7 +23,7 @@ def web_health(request: HttpRequest) -> HttpResponse:
     """Leaves out the background work: people need the dashboard most when that has stopped."""
 
     def reach_database() -> dict[str, bool]:
-        Pulse.objects.exists()
+        Heartbeat.objects.exists()
         return {}
 
     return _verdict(reach_database)

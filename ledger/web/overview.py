@@ -11,7 +11,7 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Batch, Consumer, Destination, Pulse, State, Tally
+from ledger.models import Batch, Consumer, Destination, Heartbeat, State, Tally
 from ledger.queries import ageing, causes
 from ledger.sources.health import failing
 from ledger.web import batches, charts
@@ -69,7 +69,7 @@ def overview(request: Request) -> HttpResponse:
         "consumer": _consumer(destinations),
         "causes": causes.top(now, ROWS),
         "batches": batches.with_open_failures(list(batches.listed(Batch.objects.order_by("-id"))[:ROWS])),
-        "pulses": Pulse.objects.in_bulk([Pulse.BEAT, Pulse.WORKER, Pulse.VERIFY]),
+        "heartbeats": Heartbeat.objects.in_bulk([Heartbeat.BEAT, Heartbeat.WORKER, Heartbeat.VERIFY]),
         "chart": chart,
         "outcomes": outcomes,
         "span": span,

@@ -10,7 +10,7 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.corrections import diffs
-from ledger.models import Attempt, History, Record, Revision, State, Turn
+from ledger.models import Attempt, GroupPlace, History, Record, Revision, State
 from ledger.queries import ageing
 from ledger.roles import SYSTEM
 from ledger.web.access import Request, allow
@@ -72,14 +72,14 @@ def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> li
 
 
 def _place_in_group(record: Record) -> dict[str, Any]:
-    if record.turn not in (Turn.HEAD, Turn.WAITING) or record.state in State.FINISHED:
+    if record.place not in (GroupPlace.HEAD, GroupPlace.WAITING) or record.state in State.FINISHED:
         return {}
     group = Record.objects.filter(destination=record.destination_id, group_key=record.group_key)
-    behind = group.filter(turn=Turn.WAITING)
+    behind = group.filter(place=GroupPlace.WAITING)
     head = None
-    if record.turn == Turn.WAITING:
+    if record.place == GroupPlace.WAITING:
         behind = behind.filter(position__gt=record.position)
-        head = next(iter(group.filter(turn=Turn.HEAD)), None)
+        head = next(iter(group.filter(place=GroupPlace.HEAD)), None)
     count = behind.values("position")[:MOST_COUNTED].count()
     return {"head": head, "behind": count, "behind_capped": count == MOST_COUNTED}
 

@@ -21,8 +21,9 @@ def test_programs_submit_requeue_and_report_over_http(installation, sandbox):
     url = installation.up().url
     secrets = installation.python(
         "from ledger.roles import SYSTEM\n"
-        "from ledger.queries import destinations, tokens\n"
-        f"destinations.add('orders', 'sqs', {sandbox.settings() | {'receipts': True, 'max_attempts': 1}}, SYSTEM)\n"
+        "from ledger.accounts import tokens\n"
+        "from ledger.destinations import manage\n"
+        f"manage.add('orders', 'sqs', {sandbox.settings() | {'receipts': True, 'max_attempts': 1}}, SYSTEM)\n"
         "for role in ('producer', 'operator', 'consumer'): print(role, tokens.add(role, role, SYSTEM))"
     )
     tokens = dict(line.split() for line in secrets.splitlines())

@@ -59,7 +59,7 @@ def test_the_ledger_tells_what_the_sandbox_saw(past, sandbox):
     assert Rejection.objects.get().code == Rejection.CONFLICT
     failures = Record.objects.filter(is_open=True)
     assert {record.state for record in failures} == set(State.OPEN)
-    assert failures.filter(error_code="InternalError").count() > actions.watching.LARGE
+    assert failures.filter(error_code="InternalError").count() > actions.canary.LARGE
     assert len({record.first_failed_at.date() for record in failures}) >= 7
     assert timezone.now() - timedelta(minutes=10) < Batch.objects.latest("started_at").started_at < timezone.now()
 

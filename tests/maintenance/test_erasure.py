@@ -92,7 +92,7 @@ def test_no_table_and_no_file_keeps_a_value(bench):
         *("record.reference", "record.group_key", "record.error_message", "revision.payload", "revision.attributes"),
         *("attempt.message", "batch.error_message", "cause.pattern", "cause.note", "history.reason"),
         *("action.description", "action.reason", "action.skips", "activity.summary", "activity.reason"),
-        *("actionitem.payload", "actionitem.note", "actionitem.skip", "rejection.payload", "vacancy.group_key"),
+        *("actionitem.payload", "actionitem.note", "actionitem.skip", "rejection.payload", "groupwakeup.group_key"),
         *("destination.hold_reason", "upload.name", "chunk.data"),
     }
     assert sets.on_postgres() or in_files()
@@ -107,7 +107,7 @@ def test_no_table_and_no_file_keeps_a_value(bench):
 
 def test_every_text_column_is_either_searched_or_known_to_need_no_search():
     cleared = "payload attributes reference group_key error_field"
-    ours = """name actor verb kind state prior_state turn consumer status role origin operation outcome resolution code
+    ours = """name actor verb kind state prior_state place consumer status role origin operation outcome resolution code
         error_code hold_code event_id request_id message_id token receipt fingerprint digest id_field encoding holder
         handle fate waits_for label resolved_by paused_by created_by ending url service site problem"""
     columns = {

@@ -33,6 +33,14 @@ assert bench.send("succeeded") == ["new"]
 assert verify() == []
 """
 
+# What later migrations call the tables and columns of a release.
+RENAMED = {
+    "ledger_holdover": "ledger_deferredprune",
+    "ledger_vacancy": "ledger_groupwakeup",
+    "ledger_pulse": "ledger_heartbeat",
+    "turn": "place",
+}
+
 
 def unpack(dump, installation):
     installation.home.mkdir()
@@ -75,10 +83,12 @@ def test_migrations_keep_every_row(dump, embedded):
     """A migration that means to drop or rewrite a column says so here."""
     with closing(sqlite3.connect(unpack(dump, embedded))) as store:
         columns = columns_of(store)
+        columns["django_content_type"].remove("model")
         before = rows_of(store, columns)
         embedded.run("migrate")
-        after = rows_of(store, columns)
-    assert {table: lost for table in before if (lost := before[table] - after[table])} == {}
+        renamed = {RENAMED.get(table, table): [RENAMED.get(n, n) for n in names] for table, names in columns.items()}
+        after = rows_of(store, renamed)
+    assert {table: lost for table in before if (lost := before[table] - after[RENAMED.get(table, table)])} == {}
     embedded.python(USE_IT)
 
 

@@ -13,7 +13,7 @@ from ledger.intake import imports, uploads
 from ledger.maintenance import restore
 from ledger.maintenance.restore import restored
 from ledger.maintenance.verify import verify
-from ledger.models import Action, Import, Pulse, Record, Source
+from ledger.models import Action, Heartbeat, Import, Record, Source
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
 from ledger.transitions.evidence import confirm_found
@@ -126,8 +126,8 @@ def test_actions_imports_and_sources_send_nothing(transactional_db):
 
 
 def test_it_refuses_while_workers_run_but_not_for_a_fresh_backup(db, monkeypatch):
-    Pulse.record(Pulse.WORKER)
-    monkeypatch.setattr(restore.time, "sleep", lambda _: Pulse.record(Pulse.WORKER))
+    Heartbeat.record(Heartbeat.WORKER)
+    monkeypatch.setattr(restore.time, "sleep", lambda _: Heartbeat.record(Heartbeat.WORKER))
     with pytest.raises(Problem, match="Stop them"):
         restored(SYSTEM)
     monkeypatch.setattr(restore.time, "sleep", lambda _: None)

@@ -11,7 +11,7 @@ from ledger import actions
 from ledger.accounts import tokens
 from ledger.maintenance import retention, storage
 from ledger.maintenance.verify import verify
-from ledger.models import ActionItem, Activity, Attempt, Batch, Holdover, Measurement, Record, Rejection, Revision
+from ledger.models import ActionItem, Activity, Attempt, Batch, DeferredPrune, Measurement, Record, Rejection, Revision
 from ledger.queries.export import export
 from ledger.roles import SYSTEM, Forbidden
 from ledger.transitions import rejections, verbs
@@ -87,7 +87,7 @@ def test_a_record_that_finishes_late_gets_its_full_time(bench):
     bench.send("succeeded")
     assert prune(bench, 29) == set()
     assert prune(bench, 2) == {"late"}
-    assert not Holdover.objects.exists()
+    assert not DeferredPrune.objects.exists()
 
 
 def test_a_reimport_of_any_revision_sends_nothing(bench):

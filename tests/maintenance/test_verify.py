@@ -11,7 +11,7 @@ from django.db import IntegrityError, connection, transaction
 from ledger.maintenance import invariants
 from ledger.maintenance import verify as checks
 from ledger.maintenance.verify import verify
-from ledger.models import Attempt, Batch, History, Import, Pulse, Record, Rejection, Revision, Tally, Vacancy
+from ledger.models import Attempt, Batch, GroupWakeup, Heartbeat, History, Import, Record, Rejection, Revision, Tally
 from ledger.transitions import verbs
 from ledger.worker.schedule import CHORES
 from tests.support.bench import Bench, payload
@@ -70,8 +70,8 @@ def tally(kind, label):
 
 
 def swap_heads():
-    record("head").update(turn="waiting")
-    record("waiting").update(turn="head", due_at=SOME_TIME)
+    record("head").update(place="waiting")
+    record("waiting").update(place="head", due_at=SOME_TIME)
 
 
 def swap_batches():
@@ -83,8 +83,8 @@ def swap_batches():
 
 
 def lose_the_head():
-    record("head").update(turn="waiting")
-    Vacancy.objects.all().delete()
+    record("head").update(place="waiting")
+    GroupWakeup.objects.all().delete()
 
 
 def lose_without_trace():
@@ -133,7 +133,7 @@ RECORDS = [
     ("pending", "would never be sent", lambda: record("pending").update(due_at=None)),
     ("succeeded", "must not be sent", lambda: record("succeeded").update(due_at=SOME_TIME)),
     ("waiting", "place in its group", lambda: record("waiting").update(due_at=SOME_TIME)),
-    ("head", "place in its group", lambda: record("head").update(turn="out")),
+    ("head", "place in its group", lambda: record("head").update(place="out")),
     ("waiting", "has no head", lose_the_head),
     ("waiting", "overtook", swap_heads),
     ("second", "overtook", swap_batches),
@@ -276,4 +276,4 @@ def test_the_command_fails_and_says_what_disagrees(ledger):
     with pytest.raises(CommandError, match="The ledger does not balance"):
         call_command("verify", stdout=output)
     assert "Record invalid of orders (succeeded)" in output.getvalue()
-    assert "Record invalid" in Pulse.objects.get(name=Pulse.VERIFY).problem
+    assert "Record invalid" in Heartbeat.objects.get(name=Heartbeat.VERIFY).problem

@@ -15,7 +15,7 @@ class Site:
             "from django.core.management import call_command\n"
             "call_command('migrate')\n"
             "from ledger.roles import SYSTEM\n"
-            "from ledger.queries import users\n"
+            "from ledger.accounts import users\n"
             f"for role in {ROLES!r}: users.add(role, role, SYSTEM, {self.password!r})"
         )
         self.process = installation.up()

@@ -85,7 +85,7 @@ def test_a_record_moved_to_the_tail_while_it_was_being_made_head_does_not_overta
 
     def select_then_move(shape, *arguments):
         found = select(shape, *arguments)
-        if "vacancy" in shape.__struct_fields__:
+        if "wakeup" in shape.__struct_fields__:
             monkeypatch.undo()
             bench.act(verbs.DISCARD, "a")
             bench.act(verbs.RESTORE, "a")

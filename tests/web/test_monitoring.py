@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from ledger.accounts import tokens
 from ledger.delivery.claim import claim
 from ledger.destinations import manage
-from ledger.models import Batch, Destination, Pulse
+from ledger.models import Batch, Destination, Heartbeat
 from ledger.roles import SYSTEM
 from ledger.transitions.settling import abandon_overdue
 
@@ -19,8 +19,8 @@ def failing(db, client, time_machine):
 
     def ask(seconds=0):
         time_machine.move_to(timezone.now() + timedelta(seconds=seconds))
-        Pulse.record(Pulse.BEAT)
-        Pulse.record(Pulse.WORKER)
+        Heartbeat.record(Heartbeat.BEAT)
+        Heartbeat.record(Heartbeat.WORKER)
         response = client.get("/health")
         failed = [name for name, passed in response.json()["checks"].items() if not passed]
         assert response.status_code == (503 if failed else 200)
@@ -54,10 +54,10 @@ def test_health_answers_a_load_balancer_with_nothing_but_its_checks(failing, cli
     assert (client.head("/health/").status_code, client.post("/health").status_code) == (200, 405)
 
 
-@pytest.mark.parametrize(("pulse", "check"), [(Pulse.BEAT, "beat"), (Pulse.WORKER, "workers")])
-def test_health_fails_without_a_pulse_while_the_web_check_passes(failing, client, pulse, check):
+@pytest.mark.parametrize(("heartbeat", "check"), [(Heartbeat.BEAT, "beat"), (Heartbeat.WORKER, "workers")])
+def test_health_fails_without_a_heartbeat_while_the_web_check_passes(failing, client, heartbeat, check):
     failing()
-    Pulse.record(pulse, at=timezone.now() - Pulse.LATE)
+    Heartbeat.record(heartbeat, at=timezone.now() - Heartbeat.LATE)
     response = client.get("/health")
     assert (response.status_code, response.json()["checks"][check]) == (503, False)
     assert client.get("/health/web").status_code == 200

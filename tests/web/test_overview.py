@@ -5,7 +5,7 @@ import time_machine
 from django.utils import timezone
 
 from ledger.destinations import manage
-from ledger.models import Destination, Pulse
+from ledger.models import Destination, Heartbeat
 from ledger.roles import SYSTEM
 from tests.web.reading import words
 
@@ -54,9 +54,9 @@ def test_holds_and_pauses_come_first(destination, viewer):
 def test_it_says_when_nothing_is_sending_or_the_ledger_does_not_balance(destination, submit, viewer):
     submit(destination(), [{"id": "a"}])
     assert "neither beat nor a worker is running" in words(viewer.get("/"))
-    Pulse.record(Pulse.BEAT)
-    Pulse.record(Pulse.WORKER)
-    Pulse.record(Pulse.VERIFY, "Batch 7 counts one too many.")
+    Heartbeat.record(Heartbeat.BEAT)
+    Heartbeat.record(Heartbeat.WORKER)
+    Heartbeat.record(Heartbeat.VERIFY, "Batch 7 counts one too many.")
     text = words(viewer.get("/"))
     assert "Workers running Beat running Verification failed" in text and "Batch 7 counts one too many." in text
     assert "accounted for" not in text and "Records are waiting" not in text

@@ -10,7 +10,7 @@ from ledger.delivery.backlog import waiting_destinations
 from ledger.errors import Problem
 from ledger.intake import files, imports, take
 from ledger.management import base
-from ledger.models import Destination, Import, Pulse, State, Tally
+from ledger.models import Destination, Heartbeat, Import, State, Tally
 from ledger.roles import Actor
 from ledger.text import counts_in_words, plural, printable
 
@@ -84,7 +84,7 @@ class Command(base.Command):
             while under_way := sum((counts := imports.counts(imported))[state] for state in State.UNDER_WAY):
                 total = sum(counts[state] for state in State.ALL)
                 show(total - under_way, total)
-                worker = Pulse.objects.filter(name=Pulse.WORKER).first()
+                worker = Heartbeat.objects.filter(name=Heartbeat.WORKER).first()
                 if not (worker and worker.alive) and monotonic() - began > WORKER_PATIENCE:
                     raise Problem("No worker is running. The records are kept: run `batchops up` or `batchops drain`.")
                 if why := _stuck(imported):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ledger.models import Cause, Destination, Pulse, State, Tally
+from ledger.models import Cause, Destination, Heartbeat, State, Tally
 from ledger.queries import ageing
 from ledger.sources.health import failing
 
@@ -23,7 +23,9 @@ class Condition(NamedTuple):
 
 
 def of_ledger() -> Iterator[Condition]:
-    for problem in Pulse.objects.filter(name=Pulse.VERIFY).exclude(problem="").values_list("problem", flat=True):
+    for problem in (
+        Heartbeat.objects.filter(name=Heartbeat.VERIFY).exclude(problem="").values_list("problem", flat=True)
+    ):
         yield Condition("verification", None, len(problem.splitlines()))
 
 

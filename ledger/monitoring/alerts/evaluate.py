@@ -5,12 +5,12 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.db.models import Max, Q, QuerySet
 
-from ledger.models import Alert, Pulse
+from ledger.models import Alert, Heartbeat
 from ledger.monitoring.alerts import conditions
 from ledger.monitoring.alerts.conditions import Condition
 from ledger.monitoring.alerts.kinds import KINDS
 
-PULSE = "alerts"
+HEARTBEAT = "alerts"
 GROWTH = 10
 # How long a condition must stay away. One that comes back sooner is the same spell, so flapping is not news.
 CLEAR_AFTER = timedelta(minutes=5)
@@ -30,9 +30,9 @@ def look(now: datetime) -> None:
     causes, alerting = conditions.newest_causes(), set(firing().filter(kind="cause").values_list("subject", flat=True))
     seen = [*conditions.of_ledger(), *conditions.of_destinations(now), *conditions.of_causes(causes, alerting, now)]
     with transaction.atomic():
-        Pulse.objects.bulk_create([Pulse(PULSE, now - TICK)], ignore_conflicts=True)
+        Heartbeat.objects.bulk_create([Heartbeat(HEARTBEAT, now - TICK)], ignore_conflicts=True)
         # The row's lock lets one worker in at a time, and its time keeps out what is older than another's look.
-        if not Pulse.objects.filter(name=PULSE, at__lt=now).update(at=now):
+        if not Heartbeat.objects.filter(name=HEARTBEAT, at__lt=now).update(at=now):
             return
         unwatched = Q(kind="cause", cleared_at=None, subject__lt=causes[-1].pk if causes else 0)
         Alert.objects.filter(unwatched | Q(cleared_at__lt=now - KEPT_FOR)).delete()
