@@ -52,8 +52,9 @@ def _version() -> str:
     return version("batchops")
 
 
-def _our_commands() -> list[str]:
-    return sorted(name for name, app in management.get_commands().items() if app == "ledger")
+def _our_commands() -> dict[str, str]:
+    """Each of BatchOps' commands, with the app that has it."""
+    return {name: app for name, app in sorted(management.get_commands().items()) if app in ("batchops", "ledger")}
 
 
 def _help() -> str:
@@ -61,7 +62,7 @@ def _help() -> str:
     with tempfile.TemporaryDirectory() as home:
         environment.replace(environment.isolated(home))
         _set_up()
-        summaries = {name: management.load_command_class("ledger", name).help for name in _our_commands()}
+        summaries = {name: management.load_command_class(app, name).help for name, app in _our_commands().items()}
     width = max(map(len, summaries))
     lines = [f"  {name:{width}}  {text.split('. ')[0].strip().rstrip('.')}" for name, text in summaries.items()]
     return "\n".join(

@@ -36,6 +36,7 @@ DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 INSTALLED_APPS = [
+    "batchops",
     "ledger",
     "django.contrib.auth",
     "django.contrib.contenttypes",

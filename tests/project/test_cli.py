@@ -21,7 +21,7 @@ def refusal(result):
 def test_help_gives_a_line_to_each_of_our_commands_and_makes_no_data_folder(embedded):
     lines = [line.split(None, 1) for line in embedded.run().stdout.splitlines() if line.startswith("  ")]
 
-    assert set(dict(lines)) == {path.stem for path in (ROOT / "ledger/management/commands").glob("[a-z]*.py")}
+    assert set(dict(lines)) == {path.stem for path in ROOT.glob("*/management/commands/[a-z]*.py")}
     assert not embedded.home.exists()
 
 

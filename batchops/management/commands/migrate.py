@@ -14,16 +14,16 @@ from ledger.management import base
 _LOCK = int.from_bytes(b"batchops")
 
 
-class StoreCommand(base.Command, migrate.Command):
+class Command(base.Command, migrate.Command):
     help = "Make or upgrade the store."
     needs_store = False
 
     def handle(self, *args: Any, **options: Any) -> None:
-        # Django's own options keep Django's own report.
+        # A plain `migrate` prints one line. With one of Django's options, it prints Django's usual report.
         particular = any(options[name] for name in ("app_label", "plan", "check_unapplied", "prune", "fake"))
         plain = options["verbosity"] == 1 and not particular
         try:
-            with _alone():
+            with _migration_lock():
                 super().handle(*args, **options | ({"verbosity": 0} if plain else {}))
         except DatabaseError as error:  # Such as a user who may not make tables.
             raise Problem(f"Cannot use {base.store_name()}: {str(error).strip()}") from None
@@ -31,13 +31,9 @@ class StoreCommand(base.Command, migrate.Command):
             self.say(f"The store is ready: {base.store_name()}.")
 
 
-# In another project this module stands in for Django's own command, and must then be no different.
-Command = StoreCommand if hasattr(settings, "BATCHOPS_HOME") else migrate.Command
-
-
 @contextmanager
-def _alone() -> Iterator[None]:
-    """Installations that start together would otherwise each try to make the same tables."""
+def _migration_lock() -> Iterator[None]:
+    """A lock on the store, as installations that start together would each try to make the same tables."""
     if connection.vendor == "sqlite":
         with home.private_file(settings.BATCHOPS_HOME, "migrate.lock").open() as file:
             fcntl.flock(file, fcntl.LOCK_EX)

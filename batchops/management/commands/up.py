@@ -3,9 +3,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management import call_command
 
+from batchops.management import serving
 from ledger.accounts import users
 from ledger.errors import Problem
-from ledger.management import serving
 from ledger.models import Destination
 
 
@@ -13,8 +13,6 @@ class Command(serving.Command):
     help = "Run the dashboard, a worker and beat. It makes or upgrades the store first."
 
     def handle(self, *args: Any, bind: tuple[str, int], **options: Any) -> None:
-        if not hasattr(settings, "BATCHOPS_HOME"):
-            raise Problem("`up` needs a settings module that builds on BatchOps' own. docs/integration.md has one.")
         with serving.listen(*bind) as listener:
             if settings.REDIS_URL:
                 _require_redis()

@@ -4,12 +4,12 @@ from typing import Any
 from django.conf import settings
 from django.core.management import call_command
 
+from batchops.management import demo_folder, serving
 from ledger.accounts import users
-from ledger.demo import folder, present
+from ledger.demo import present
 from ledger.demo.billing import Billing
 from ledger.demo.past import Past
 from ledger.demo.shop import Shop
-from ledger.management import serving
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.sandbox import Sandbox
 
@@ -21,7 +21,7 @@ class Command(serving.Command):
     )
 
     def handle(self, *args: Any, bind: tuple[str, int], **options: Any) -> None:
-        with serving.listen(*bind) as listener, folder.afresh(), Sandbox() as sandbox:
+        with serving.listen(*bind) as listener, demo_folder.afresh(), Sandbox() as sandbox:
             call_command("migrate", stdout=self.stdout)
             self.say("Sending a week of sample orders to the stand-in providers ...")
             passwords = {role: users.add(role, role, SYSTEM) for role in reversed(ROLES)}
