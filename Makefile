@@ -2,7 +2,10 @@
 # ARGS goes to the program: make demo ARGS="--bind 127.0.0.1:8001", make test ARGS="-k users".
 
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+# Which tests `make test` runs, as pytest's -m. Empty means all.
+MARKERS ?= not slow
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 	--custom-compile-command "make lock"
@@ -12,7 +15,7 @@ LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate \
 help:
 	@echo "make demo   Serve BatchOps with sample records and a stand-in provider"
 	@echo "make run    Serve a real installation"
-	@echo "make test   Run the tests (TEST_DATABASE=postgresql for PostgreSQL)"
+	@echo "make test   Run the quick tests (MARKERS= for all, TEST_DATABASE=postgresql for PostgreSQL)"
 	@echo "make faults Deliver 500,000 records through kills and outages, and check every one"
 	@echo "make lint   Check style, types, import layers and migrations"
 	@echo "make bench  Measure BatchOps beside its peers (needs PostgreSQL and Redis installed)"
@@ -20,20 +23,20 @@ help:
 	@echo "make release-ledger  Write this release's ledger, which later migrations must open whole"
 	@echo "make clean  Remove .venv and the caches, but no data"
 
-demo: .venv/installed
+demo: $(VENV)/installed
 	@exec $(BIN)/batchops demo $(ARGS)
 
-run: .venv/installed
+run: $(VENV)/installed
 	@exec $(BIN)/batchops up $(ARGS)
 
-test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+test: $(VENV)/installed-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal -m "$(MARKERS)" $(ARGS)
 
-faults: .venv/installed-dev
+faults: $(VENV)/installed-dev
 	$(BIN)/python -m tests.faults.run $(ARGS)
 
 # The last two load the settings, and so get a data folder that is thrown away.
-lint: .venv/installed-dev
+lint: $(VENV)/installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports
@@ -41,7 +44,7 @@ lint: .venv/installed-dev
 		trap 'rm -r "$$BATCHOPS_HOME"' EXIT; \
 		$(BIN)/mypy && $(BIN)/batchops makemigrations --check --dry-run
 
-bench: .venv/installed-bench
+bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lock:
@@ -50,30 +53,30 @@ lock:
 	$(LOCK) --group bench --constraint requirements.txt --constraint requirements-dev.txt \
 		--output-file benchmarks/requirements.txt
 
-release-ledger: .venv/installed-dev
+release-ledger: $(VENV)/installed-dev
 	$(BIN)/python -m tests.maintenance.releases.write
 
 clean:
-	rm -rf .venv .*_cache .hypothesis dist
+	rm -rf .venv .venv-newest .*_cache .hypothesis dist
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "BatchOps needs Python 3.11 or newer. Name one like this: make $(MAKECMDGOALS) PYTHON=python3.12" >&2; \
 		exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/installed: requirements.txt | $(BIN)/pip
-	@echo "Installing BatchOps into .venv ..."
+$(VENV)/installed: requirements.txt | $(BIN)/pip
+	@echo "Installing BatchOps into $(VENV) ..."
 	@$(INSTALL) --requirement requirements.txt
 	@$(INSTALL) --no-deps --editable .
 	@touch $@
 
-.venv/installed-dev: requirements-dev.txt .venv/installed
-	@echo "Installing the development tools into .venv ..."
+$(VENV)/installed-dev: requirements-dev.txt $(VENV)/installed
+	@echo "Installing the development tools into $(VENV) ..."
 	@$(INSTALL) --requirement requirements-dev.txt
 	@touch $@
 
-.venv/installed-bench: benchmarks/requirements.txt .venv/installed
-	@echo "Installing the benchmarks' peers into .venv ..."
+$(VENV)/installed-bench: benchmarks/requirements.txt $(VENV)/installed
+	@echo "Installing the benchmarks' peers into $(VENV) ..."
 	@$(INSTALL) --requirement benchmarks/requirements.txt
 	@touch $@

@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import django
+
 from batchops import environment, home
 
 environment.check()
@@ -120,17 +122,23 @@ _ninja = Path(find_spec("ninja").origin).parent  # type: ignore[arg-type, union-
 STATICFILES_DIRS = [("ninja", _ninja / "static" / "ninja")]
 FORM_RENDERER = "ledger.web.forms.Renderer"
 _root = Path(__file__).parent.parent
-_loaders = ["django.template.loaders.filesystem.Loader", "django.template.loaders.app_directories.Loader"]
+_folders = ["django.template.loaders.filesystem.Loader", "django.template.loaders.app_directories.Loader"]
+_loaders: list[object] = [("django.template.loaders.cached.Loader", _folders)]
+_partial_tags = []
+# Template partials are built into Django 6. Before that a package has them, whose app would import Django's admin
+# and slow every command: so its loader and tags are named here.
+if django.VERSION < (6, 0):
+    _loaders = [("template_partials.loader.Loader", _loaders)]
+    _partial_tags = ["template_partials.templatetags.partials"]
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "DIRS": [_root / "templates"] if (_root / "manage.py").exists() else [],  # A wheel has them in the app.
         "OPTIONS": {
-            # Set by hand because the template_partials app imports Django's admin, which slows every command.
-            "loaders": [("template_partials.loader.Loader", [("django.template.loaders.cached.Loader", _loaders)])],
+            "loaders": _loaders,
             "builtins": [
                 "django.templatetags.static",
-                "template_partials.templatetags.partials",
+                *_partial_tags,
                 "ledger.web.tags.components",
                 "ledger.web.tags.formats",
                 "ledger.web.tags.records",
