@@ -1,38 +1,204 @@
-"""Checks payloads against a destination's JSON Schema."""
+"""Checks payloads against a destination's JSON Schema, and finds what is wrong in bounded time and memory.
 
-from functools import lru_cache
-from typing import Any
+The library says quickly whether a payload is valid. Asked why not, it builds every error at once: one for each wrong
+item of a list, and those of each alternative at each level, which grow exponentially. So it is asked with those
+keywords replaced by ones that only say no, and their items and alternatives are looked into as the caller reads on.
+"""
+
+import json
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 from ledger import payloads
 from ledger.errors import Flaw, Problem
 
+CODE = "SchemaViolation"
+CHOICES = ("anyOf", "oneOf")
+LISTS = ("items", "prefixItems", "additionalItems")
+UNWANTED = ("additionalProperties", "unevaluatedProperties")
+MOST_FIELDS = 1000  # Of an object that is wider, only the first violation is found.
+DEEPEST = 32  # Levels of a payload that are looked into.
+
+# Offline, or a $ref could read local files. Masked, as viewers see errors but not payloads.
+_OPTIONS: dict[str, Any] = {"offline": True, "validate_formats": True, "mask": "the value"}
+_URI = "json-schema:///"
+# The rules for which the library's masked message quotes nothing but the schema.
+_MASKED = {
+    *("type", "enum", "const", "format", "pattern", "not", "multipleOf", "uniqueItems", "contains", "falseSchema"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "minLength", "maxLength", "minItems", "maxItems"),
+    *("minProperties", "maxProperties", "minContains", "maxContains"),
+}
+_WORDS = {
+    "required": "a value is required",
+    "propertyNames": "a field's name is not one that the schema allows",
+    "anyOf": "the value fits none of the forms that the schema allows",
+    "oneOf": "the value must fit exactly one of the forms that the schema allows",
+    **dict.fromkeys(UNWANTED, "the schema does not allow this field"),
+}
+
+Path = tuple[str | int, ...]  # Keys, and positions in lists.
+
+
+class Violation(NamedTuple):
+    """One rule of a schema that one value breaks."""
+
+    path: Path
+    value: Any
+    rule: str  # The keyword.
+    detail: Any  # Its limit, types or options; the names at fault; or the pointers of its alternatives.
+    message: str  # It quotes nothing of the payload.
+
 
 @lru_cache(maxsize=256)
-def validator(schema: str) -> Any:
+def validator(schema: str) -> "Schema":
     try:
-        # Offline, or a $ref could read local files. Masked, as viewers see errors but not payloads.
-        return jsonschema_rs.validator_for(
-            payloads.parse(schema), offline=True, validate_formats=True, mask="the value"
-        )
+        return Schema(payloads.parse(schema))
     except (Flaw, ValueError, jsonschema_rs.ReferencingError) as error:
         raise Problem(f"That is not a usable JSON Schema: {str(error).splitlines()[0]}") from None
 
 
 def flaws(schema: str, document: Any) -> list[Flaw]:
+    """The first thing wrong with a parsed payload, if anything is. Only its `field` holds the payload's own keys."""
     checker = validator(schema)
     try:
-        return [] if checker.is_valid(document) else [_flaw(error) for error in checker.iter_errors(document)]
-    except ValueError as error:
-        return [Flaw("SchemaViolation", f"The payload cannot be checked against the schema: {error}.")]
+        if checker.is_valid(document):
+            return []
+        first = next(checker.violations(document), None)
+    except ValueError:
+        first = None
+    if not first:
+        return [Flaw(CODE, "The payload does not fit the schema, or cannot be checked against it.")]
+    path = first.path
+    if first.rule == "required" or first.rule in UNWANTED:
+        path += (first.detail if first.rule == "required" else first.detail[0],)
+    shown = ".".join(str(step) if isinstance(step, int) or step in checker.names else "*" for step in path)
+    return [Flaw(CODE, f"{shown or 'payload'}: {first.message}", ".".join(map(str, path)))]
 
 
-def _flaw(error: Any) -> Flaw:
-    path = [str(step) for step in error.instance_path]
-    message = error.message
-    if error.kind.name == "required":
-        path.append(error.kind.property)
-        message = "a value is required"
-    field = ".".join(path)
-    return Flaw("SchemaViolation", f"{field or 'payload'}: {message}", field)
+class Schema:
+    """A compiled schema. Its parts are named by JSON pointers, and compiled when a violation first needs them."""
+
+    def __init__(self, rules: Any) -> None:
+        self.rules = rules
+        self.is_valid = jsonschema_rs.validator_for(rules, **_OPTIONS).is_valid
+        self._compiled: dict[tuple[str, bool], Any] = {}
+
+    @cached_property
+    def parts(self) -> dict[str, dict[str, Any]]:
+        return dict(_objects(self.rules, ""))
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The field names that the schema itself spells out."""
+        listed = [part.get(keyword) for part in self.parts.values() for keyword in ("properties", "required")]
+        for part in self.parts.values():
+            for keyword in ("dependentRequired", "dependencies"):
+                listed += part[keyword].values() if isinstance(part.get(keyword), dict) else ()
+        return {name for names in listed if isinstance(names, dict | list) for name in names if isinstance(name, str)}
+
+    def violations(self, value: Any, part: str = "", path: Path = (), items: bool = True) -> Iterator[Violation]:
+        """What `value`, at `path`, breaks of a part. Looks into lists only if `items`. Raises ValueError."""
+        return self._violations(value, part, path, set() if items else None)
+
+    def _violations(self, value: Any, part: str, path: Path, seen: set[Any] | None) -> Iterator[Violation]:
+        for error in _errors(self.compiled(part, shallow=True), value):
+            # Lists are entered only below, so each of these steps is a key, even one that looks like a number.
+            at, rule, detail = (*path, *map(str, error.instance_path)), error.kind.name, error.kind.value
+            if rule in CHOICES:
+                ways = _pointers(self.parts[detail], detail, rule) if len(at) < DEEPEST else []
+                yield Violation(at, error.instance, rule, ways, _WORDS[rule])
+            elif rule not in LISTS or len(at) >= DEEPEST:
+                words = error.message if rule in _MASKED else _WORDS.get(rule, f"the value breaks the rule '{rule}'")
+                yield Violation(at, error.instance, rule, detail, words)
+            elif seen is not None and (detail, rule, at) not in seen:  # Several parts may lead to the same rule.
+                seen.add((detail, rule, at))
+                for place, item, inner in self.wrong_items(detail, rule, error.instance):
+                    yield from self._violations(item, inner, (*at, place), seen)
+
+    def wrong_items(self, part: str, keyword: str, items: list[Any]) -> Iterator[tuple[int, Any, str]]:
+        """Each item that breaks a list keyword, with its position and the part that it breaks."""
+        rules = self.parts[part]
+        if isinstance(rules[keyword], list):
+            pairs = enumerate(zip(items, _pointers(rules, part, keyword), strict=False))
+            return ((place, item, inner) for place, (item, inner) in pairs if not self.compiled(inner).is_valid(item))
+        leading = rules.get("prefixItems", []) if keyword == "items" else rules.get("items")
+        start, inner = len(leading if isinstance(leading, list) else items), f"{part}/{keyword}"
+        fits = self.compiled(inner).is_valid
+        return ((place, items[place], inner) for place in range(start, len(items)) if not fits(items[place]))
+
+    def compiled(self, part: str, shallow: bool = False) -> Any:
+        if (part, shallow) not in self._compiled:
+            keywords: Any = {name: _shallow(self) for name in (*CHOICES, *LISTS)} if shallow else None
+            options: Any = _OPTIONS | {"registry": self._registry, "keywords": keywords}
+            self._compiled[part, shallow] = jsonschema_rs.validator_at(_URI, part, **options)
+        return self._compiled[part, shallow]
+
+    @cached_property
+    def _registry(self) -> jsonschema_rs.Registry:
+        return jsonschema_rs.Registry([(_URI, self.rules)])
+
+    def locate(self, rules: dict[str, Any], steps: list[str | int]) -> str:
+        """The pointer of a part. The library counts `steps` from the nearest `$id`, which need not be the root's."""
+        end = "".join(map(_escaped, steps))
+        for part, found in self.parts.items():
+            if part.endswith(end) and json.loads(payloads.dump(found)) == json.loads(payloads.dump(rules)):
+                return part
+        raise ValueError("The rule is not in this schema.")
+
+
+def _shallow(schema: Schema) -> type:
+    class Keyword:
+        """Stands in for a keyword of CHOICES or LISTS. Its one error's message is the pointer of its part."""
+
+        def __init__(self, rules: dict[str, Any], _: Any, steps: list[str | int]) -> None:
+            self.part, self.keyword = schema.locate(rules, steps[:-1]), str(steps[-1])
+
+        def validate(self, value: Any) -> None:
+            if self.keyword in CHOICES:
+                ways = _pointers(schema.parts[self.part], self.part, self.keyword)
+                fitting = sum(schema.compiled(way).is_valid(value) for way in ways)
+                wrong = not fitting or (fitting > 1 and self.keyword == "oneOf")
+            else:
+                wrong = isinstance(value, list) and any(schema.wrong_items(self.part, self.keyword, value))
+            if wrong:
+                raise ValueError(self.part)
+
+    return Keyword
+
+
+def _errors(compiled: Any, value: Any) -> Iterator[Any]:
+    try:
+        if _is_small(value):
+            yield from compiled.iter_errors(value)
+        else:
+            compiled.validate(value)
+    except jsonschema_rs.ValidationError as first:
+        yield first
+
+
+def _is_small(value: Any) -> bool:
+    """Whether its fields outside lists are few. Deep ones count for more: overlapping parts multiply errors."""
+    level, depth, weight = [value], 0, 0
+    while level and weight <= MOST_FIELDS:
+        level, depth = [child for each in level if isinstance(each, dict) for child in each.values()], depth + 1
+        weight += len(level) * 3 ** max(0, depth - 5)
+    return weight <= MOST_FIELDS
+
+
+def _pointers(rules: dict[str, Any], part: str, keyword: str) -> list[str]:
+    return [f"{part}/{keyword}/{place}" for place in range(len(rules[keyword]))]
+
+
+def _objects(value: Any, pointer: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    if isinstance(value, dict):
+        yield pointer, value
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _objects(child, pointer + _escaped(step))
+
+
+def _escaped(step: str | int) -> str:
+    return "/" + str(step).replace("~", "~0").replace("/", "~1")

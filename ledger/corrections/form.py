@@ -186,6 +186,7 @@ class Review:
 
     form: Form
     messages: dict[Path, str] = field(default_factory=dict)
+    absent: set[Path] = field(default_factory=set)  # Required fields that the payload lacks.
     ready: bool = False
 
     def __post_init__(self) -> None:
@@ -193,10 +194,12 @@ class Review:
         objection = subject.objection(form.payload)
         found = schema_errors.against(subject.schema, form.payload)
         self.messages = {path: fault.message for path, fault in found.items()}
+        self.absent = {path for path, fault in found.items() if fault.absent}
         absent = [each.path for each in form.fields if each.old is None and not each.is_heading and not each.text]
         for path in absent:  # The schema speaks of a missing group, and the form shows the fields in it.
             if any(path[:end] in found for end in range(1, len(path))):
                 self.messages[path] = schema_errors.MISSING
+                self.absent.add(path)
         if objection and not (found and is_of_schema(objection)) and form.payload != subject.payload:
             name = objection.field if isinstance(objection, Flaw) else ""
             self.messages[subject.root.named(name) if name and subject.root else ()] = str(objection)
@@ -226,7 +229,7 @@ class Review:
         for other in gone:
             last = len(other) - 1
             if each.path[: last + 1] == other:
-                return each.path if each.path == other and self.messages.get(other) == schema_errors.MISSING else None
+                return each.path if each.path == other and other in self.absent else None
             parent = self.form.root and self.form.root.at(other[:last])
             within = len(path) > last and each.path[:last] == other[:last]
             if parent and parent.is_list and within and int(other[last]) < int(each.path[last]):

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ledger import payloads, schemas
 from ledger.corrections import values
 from ledger.corrections.json_edit import Node, Path, outline, splice
 from ledger.errors import Flaw, Problem
+from ledger.schemas import Schema, Violation
 
 MOST = 200
 DEEPEST_MISSING = 5  # A schema can require itself.
@@ -53,6 +54,7 @@ class Fault(NamedTuple):
     message: str
     types: tuple[str, ...] = ()  # What the schema allows here, if the value's own type is not among it.
     choices: tuple[str, ...] = ()
+    absent: bool = False  # It is required, and not there.
 
     @property
     def kinds(self) -> list[str]:
@@ -62,54 +64,66 @@ class Fault(NamedTuple):
 def against(schema: str, payload: str) -> dict[Path, Fault]:
     """The first fault of each field."""
     found: dict[Path, Fault] = {}
-    with suppress(Flaw, ValueError):  # The check before saving says why it cannot be read.
-        for error in islice(schemas.validator(schema).iter_errors(payloads.parse(payload)) if schema else (), MOST):
-            for fault in _explain(error):
-                if fault.path not in found or fault.types:
-                    found[fault.path] = fault
+    if not schema:
+        return found
+    checker = schemas.validator(schema)
+    # The check before saving says why a payload cannot be read. An alternative may be defined as itself.
+    with suppress(Flaw, ValueError, RecursionError):
+        document = payloads.parse(payload)
+        violations = () if checker.is_valid(document) else checker.violations(document)
+        for fault in islice((fault for each in violations for fault in _explain(checker, each)), MOST):
+            if fault.path not in found or fault.types:
+                found[fault.path] = fault
     return found
 
 
-def _explain(error: Any) -> Iterator[Fault]:
-    path, rule, detail = tuple(map(str, error.instance_path)), error.kind.name, error.kind.value
+def _explain(schema: Schema, violation: Violation) -> Iterator[Fault]:
+    path, rule, detail = tuple(map(str, violation.path)), violation.rule, violation.detail
+    types = _types(schema, violation)
     if rule == "required":
-        yield Fault((*path, detail), MISSING)
-    elif rule in ("additionalProperties", "unevaluatedProperties"):
+        yield Fault((*path, detail), MISSING, absent=True)
+    elif rule in schemas.UNWANTED:
         yield from (Fault((*path, name), UNWANTED) for name in detail)
     elif rule == "enum":
         choices = tuple(values.plain(payloads.dump(option)) for option in detail[:MOST])
         listed = ", ".join(choice or "no value" for choice in choices[:12]) + (", …" if len(choices) > 12 else "")
-        yield Fault(path, f"This must be one of: {listed}.", _types(error), choices)
-    elif rule != "const" and (types := _types(error)):
+        yield Fault(path, f"This must be one of: {listed}.", types, choices)
+    elif rule != "const" and types:
         yield Fault(path, f"This must be {' or '.join(_TYPES[name][0] for name in types)}.", types)
     elif rule == "format":
         yield Fault(path, f"This must be {_FORMATS.get(detail, f'in the format “{detail}”')}.")
     elif rule in _RULES:
-        yield Fault(path, _RULES[rule].format(values.plain(payloads.dump(detail))), _types(error))
-    elif rule in ("anyOf", "oneOf") and len(near := [way for way in detail if not _types_in(way, error)]) == 1:
-        for inner in near[0]:  # Only one alternative is for a value of this type.
-            yield from _explain(inner)
-    elif rule in ("anyOf", "oneOf"):
-        yield Fault(path, "This must fit one of the forms that the destination allows.")
+        yield Fault(path, _RULES[rule].format(values.plain(payloads.dump(detail))), types)
+    elif rule in schemas.CHOICES:
+        near = [way for way in detail if not _types_in(schema, way, violation)]
+        if len(near) != 1:
+            yield Fault(path, "This must fit one of the forms that the destination allows.")
+            return
+        for inner in schema.violations(violation.value, near[0], violation.path):  # The only one for this type.
+            yield from _explain(schema, inner)
     else:
-        yield Fault(path, UNWANTED if rule == "falseSchema" else f"{error.message[:1].upper()}{error.message[1:]}.")
+        words = violation.message
+        yield Fault(path, UNWANTED if rule == "falseSchema" else f"{words[:1].upper()}{words[1:]}.")
 
 
-def _types(error: Any) -> tuple[str, ...]:
-    rule, detail = error.kind.name, error.kind.value
+def _types(schema: Schema, violation: Violation) -> tuple[str, ...]:
+    """The types that the rule allows, if the value's own is not among them."""
+    rule, detail = violation.rule, violation.detail
     if rule == "type":
         return tuple(detail)
     if rule in ("enum", "const"):
         kinds = [values.kind_of(payloads.dump(option)) for option in (detail if rule == "enum" else [detail])]
-        fits = values.kind_of(payloads.dump(error.instance)) in kinds
+        fits = values.kind_of(payloads.dump(violation.value)) in kinds
         return () if fits else tuple(dict.fromkeys(kind for kind in kinds if kind in _TYPES))
-    if rule in ("anyOf", "oneOf") and all(ways := [_types_in(way, error) for way in detail]):
+    if rule in schemas.CHOICES and all(ways := [_types_in(schema, way, violation) for way in detail]):
         return tuple(dict.fromkeys(name for way in ways for name in way))
     return ()
 
 
-def _types_in(errors: list[Any], parent: Any) -> tuple[str, ...]:
-    return tuple(name for error in errors if error.instance_path == parent.instance_path for name in _types(error))
+def _types_in(schema: Schema, way: str, choice: Violation) -> tuple[str, ...]:
+    """The same for one alternative of an anyOf or oneOf."""
+    found = schema.violations(choice.value, way, choice.path, items=False)
+    return tuple(name for each in found if each.path == choice.path for name in _types(schema, each))
 
 
 def missing(schema: str, root: Node) -> dict[Path, Fault]:
@@ -117,7 +131,7 @@ def missing(schema: str, root: Node) -> dict[Path, Fault]:
     found: dict[Path, Fault] = {}
     probe: dict[Path, str] = {}
     for _ in range(DEEPEST_MISSING if schema else 0):
-        absent = [path for path, fault in against(schema, splice(root, probe)).items() if fault.message == MISSING]
+        absent = [path for path, fault in against(schema, splice(root, probe)).items() if fault.absent]
         if not absent:
             break
         # What the schema says of a wrong value in its place tells the type.
@@ -126,7 +140,7 @@ def missing(schema: str, root: Node) -> dict[Path, Fault]:
         answers |= against(schema, splice(root, dict.fromkeys(absent, "null")))
         for path in absent:
             found.pop(path[:-1], None)
-            found[path] = answers.get(path, Fault(path, ""))._replace(message=MISSING)
+            found[path] = answers.get(path, Fault(path, ""))._replace(message=MISSING, absent=True)
         probe = {
             path: "{}" if "object" in found[path].types or _has_rules(schema, root, path) else "null" for path in absent
         }
