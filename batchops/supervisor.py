@@ -13,13 +13,14 @@ from pathlib import Path
 from batchops.exit_with_parent import GRACE
 
 TICK = 0.05
-RESTART_DELAYS = (0.5, 1, 2, 4)  # One more death in a row than this, and the supervisor gives up.
-STEADY = 60  # A child that has run this long starts its count again.
+RESTART_DELAYS = (0.5, 1, 2, 4)  # Seconds before each restart in a row. When they run out, the supervisor gives up.
+STEADY = 60  # Seconds of running after which a child's earlier deaths are forgotten.
+ECHO = 1  # Seconds within which a second Ctrl-C counts as the first again: wrappers such as make pass signals on.
 
 
 @dataclass
 class Child:
-    """`arguments` are those of `python -m`."""
+    """A supervised process, which is started as `python -m ARGUMENTS`."""
 
     name: str
     arguments: Sequence[str]
@@ -44,8 +45,8 @@ class Child:
     def running(self) -> bool:
         return self.process is not None and self.process.poll() is None
 
-    def clear_away(self) -> None:
-        """Kills whatever is left of it, such as gunicorn's workers."""
+    def kill_group(self) -> None:
+        """Kills what is left of the child's process group, such as gunicorn's workers."""
         if self.process:
             with self.process, suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -56,13 +57,13 @@ class Supervisor:
     def __init__(self, children: Sequence[Child], say: Callable[[str], None]) -> None:
         self.children, self._say = children, say
         self.stop_asked_at: float | None = None
-        self.impatient = False
+        self.impatient = False  # A second Ctrl-C asked for an end without waiting.
         self.failure = ""
 
     def run(self, ready: Callable[[], bool], announce: Callable[[], None]) -> str:
         """Calls `announce` once `ready()` is true, and runs until a signal. Returns what went wrong, if anything."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores it.
                 signal.signal(number, self._on_signal)
         announced = False
         try:
@@ -81,10 +82,9 @@ class Supervisor:
             self._say(text)
 
     def _on_signal(self, number: int, frame: object) -> None:
-        # Wrappers pass a signal on, so one that comes twice at once is no sign of impatience.
         if self.stop_asked_at is None:
             self.stop_asked_at = time.monotonic()
-        elif number == signal.SIGINT and time.monotonic() - self.stop_asked_at > 1:
+        elif number == signal.SIGINT and time.monotonic() - self.stop_asked_at > ECHO:
             self.impatient = True
 
     def _tend(self, child: Child) -> None:
@@ -93,7 +93,7 @@ class Supervisor:
             if now >= child.start_at:
                 child.start()
         elif (code := child.process.poll()) is not None:
-            child.clear_away()
+            child.kill_group()
             child.deaths = 1 if now - child.start_at > STEADY else child.deaths + 1
             how = f"was killed by signal {-code}" if code < 0 else f"ended with exit code {code}"
             if child.deaths > len(RESTART_DELAYS):
@@ -116,6 +116,6 @@ class Supervisor:
                 break
             time.sleep(TICK)
         for child in self.children:
-            child.clear_away()
+            child.kill_group()
         if busy and not self.failure:
             self.failure = f"The {busy[0].name} was cut short. Any calls that were in flight will become unknown."

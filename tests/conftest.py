@@ -57,7 +57,7 @@ def needs_postgres():
 
 @pytest.fixture(scope="session")
 def postgres(needs_postgres):
-    """Shared by the tests of one process. To stop or restart a server, make a `Postgres` of your own."""
+    """A server that the tests of one process share. To stop or restart one, make a `Postgres` of your own."""
     with Postgres(durable=False, max_connections=200) as server:
         yield server
 
@@ -72,7 +72,7 @@ def redis():
 
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings(request):
-    """Each pytest-xdist worker has its own folder and server, so the names need no suffix."""
+    """Points Django at this process's server. Each pytest-xdist worker has its own, so names need no suffix."""
     if ON_POSTGRES:
         server = request.getfixturevalue("postgres")
         settings.DATABASES["default"] |= {
@@ -165,7 +165,7 @@ def database_url(request):
 
 @pytest.fixture
 def installation(tmp_path, database_url):
-    """Not migrated yet."""
+    """An `Installation` with an empty store. Its `migrate()` is quicker than running the command."""
     with Installation(tmp_path / "installation", database_url) as installation:
         yield installation
 

@@ -17,7 +17,9 @@ from tests.support.installation import ROOT
 pytestmark = pytest.mark.once
 
 
+@pytest.mark.slow
 def test_programs_submit_requeue_and_report_over_http(installation, sandbox):
+    installation.migrate()
     url = installation.up().url
     secrets = installation.python(
         "from ledger.roles import SYSTEM\n"

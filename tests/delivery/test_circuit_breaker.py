@@ -57,7 +57,7 @@ def test_a_probe_reads_the_credentials_again(destination, submit, drain, sandbox
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "rotated")
     sandbox.outage(None)
     assert drain() == []
-    assert added.provider.client._get_credentials().access_key == "rotated"
+    assert "=rotated" in added.provider.client.generate_presigned_url("list_queues")
 
 
 def test_drain_gives_up_on_a_hold_that_lasts(destination, submit, drain, sandbox):

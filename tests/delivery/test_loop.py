@@ -1,20 +1,23 @@
 import json
 from collections import Counter
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
-from django.utils import timezone
 
 from ledger.delivery import loop
+from ledger.delivery.claim import claim
 from ledger.delivery.loop import deliver
 from ledger.destinations import manage
 from ledger.models import Attempt, Batch, Record
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
+from ledger.transitions.settling import settle
 from tests.support.ledger import accepted_ids, draining, orders, states
 from tests.support.waiting import wait_until
+
+START = datetime(2026, 3, 2, 9, tzinfo=UTC)
 
 
 def test_only_the_throttled_one_of_eight_is_sent_again(destination, submit, drain, sandbox):
@@ -122,14 +125,14 @@ def test_stopping_finishes_the_calls_in_flight(destination, submit, sandbox):
 
 
 def test_replies_are_held_while_the_database_is_away(destination, submit, drain, sandbox, monkeypatch):
-    real, outages = loop.settle, iter(range(3))
+    outages = iter(range(3))
 
-    def settle(*arguments):
-        real(*arguments)
+    def settle_and_fail(*arguments):
+        settle(*arguments)
         if next(outages, None) is not None:
             raise OperationalError("disk I/O error")
 
-    monkeypatch.setattr(loop, "settle", settle)
+    monkeypatch.setattr(loop, "settle", settle_and_fail)
     submit(destination(), orders(50))
     drain()
     assert states() == {"succeeded": 50}
@@ -137,11 +140,11 @@ def test_replies_are_held_while_the_database_is_away(destination, submit, drain,
 
 
 def test_a_batch_that_is_too_late_is_not_sent(destination, submit, sandbox):
-    added, start = destination(linger=0), timezone.now()
-    submit(added, orders(3), now=start)
+    added = destination(linger=0)
+    submit(added, orders(3), now=START)
     # The look for work and the claim are on time. Then the process stands still for a minute.
-    times = iter([start, start])
-    deliver(added.pk, iter([True] + [False] * 1000).__next__, lambda: next(times, start + timedelta(minutes=1)))
+    times = iter([START, START])
+    deliver(added.pk, iter([True] + [False] * 1000).__next__, lambda: next(times, START + timedelta(minutes=1)))
     assert sandbox.accepted() == []
     assert list(Record.objects.values_list("state", "charged", "error_code")) == [("retrying", 0, "Withdrawn")] * 3
 
@@ -149,10 +152,11 @@ def test_a_batch_that_is_too_late_is_not_sent(destination, submit, sandbox):
 def test_only_a_few_idle_destinations_keep_their_connections(destination, submit, monkeypatch):
     monkeypatch.setattr(loop, "MOST_IDLE", 2)
     added = [destination(f"d{n}", linger=0) for n in range(4)]
+    clients = {each: each.provider.client for each in added}
     for each in added:
         submit(each, orders(1))
         deliver(each.pk, lambda: True)
-    assert [bool(each.provider._client) for each in added] == [False, False, True, True]
+    assert [each.provider.client is clients[each] for each in added] == [False, False, True, True]
     assert states() == {"succeeded": 4}
 
 
@@ -160,13 +164,13 @@ def test_statements_do_not_grow_with_the_number_of_records(destination, submit):
     counts = []
     for name, size in (("small", 10), ("large", 300)):
         added = destination(name)
-        submit(added, orders(size), now=timezone.now() - timedelta(seconds=1))
-        run = loop.Loop(added, timezone.now)
+        submit(added, orders(size), now=START)
+        now = START + timedelta(seconds=1)
         with CaptureQueriesContext(connection) as queries:
-            run.answered = calls = run._exchange(claiming=True)
+            calls = claim(added, size, now)
             for call in calls:
                 call.reply = added.provider.send(call.entries)
-            run._exchange(claiming=False)
+            settle(added, calls, now)
         counts.append(len([query for query in queries if "sqlite_sequence" not in query["sql"]]))
     assert states() == {"succeeded": 310}
-    assert counts[0] == counts[1] <= 24
+    assert counts[0] == counts[1] <= 18

@@ -17,11 +17,13 @@ def assert_promises_hold(run):
     assert figures["succeeded"] > RECORDS / 2
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_the_embedded_set_up_keeps_its_promises_through_faults(tmp_path):
     assert_promises_hold(Embedded(tmp_path, RECORDS, kills=3))
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_three_workers_and_two_beats_keep_their_promises_through_faults(tmp_path, needs_postgres, redis):
     assert_promises_hold(ScaledOut(tmp_path, RECORDS, kills=3))

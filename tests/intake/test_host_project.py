@@ -22,6 +22,7 @@ def shop(installation):
     return installation
 
 
+@pytest.mark.slow
 def test_a_host_project_enqueues_and_our_workers_deliver(shop, sandbox):
     migrated = shop.run("migrate").stdout
     assert "Applying accounts.0001_initial... OK" in migrated and "Applying ledger.0001_initial... OK" in migrated

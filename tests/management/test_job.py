@@ -13,7 +13,7 @@ from tests.support.ledger import orders
 
 @pytest.fixture
 def batchops(installation, sandbox):
-    installation.run("migrate")
+    installation.migrate()
     installation.add_destination("orders", "sqs", **sandbox.settings(), backoff="10ms", concurrency=2)
     return installation
 
@@ -46,6 +46,7 @@ def test_no_cell_of_an_export_is_a_formula(batchops):
     assert '"a;=1"' in text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_drain_with_nothing_in_doubt(batchops, sandbox, number):
     sandbox.latency(0.3)
@@ -58,6 +59,7 @@ def test_a_signal_stops_drain_with_nothing_in_doubt(batchops, sandbox, number):
     assert states.count("succeeded") == len(sandbox.accepted())
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_expected_errors_are_sentences(installation, sandbox):
     def refusal(*arguments):

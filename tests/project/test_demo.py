@@ -1,6 +1,7 @@
 """`batchops demo`, through real processes."""
 
 import json
+import shutil
 
 import pytest
 
@@ -16,6 +17,7 @@ def real(tmp_path):
         yield installation
 
 
+@pytest.mark.slow
 def test_the_demo_lives_apart_from_the_real_installation_and_can_be_run_again(real, sandbox):
     nothing_there = f"127.0.0.1:{free_port()}"
     real.environment |= {
@@ -50,7 +52,9 @@ def test_the_demo_lives_apart_from_the_real_installation_and_can_be_run_again(re
 
 def test_a_real_store_in_the_demos_folder_is_left_alone(real):
     inside = {"BATCHOPS_HOME": str(real.home / "demo")}
-    real.run("migrate", **inside)
+    with Installation(real.folder / "other") as other:
+        other.migrate()
+        shutil.copytree(other.home, real.home / "demo")
 
     result = real.run("demo", "--bind", "127.0.0.1:0", check=False)
 

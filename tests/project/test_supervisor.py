@@ -2,10 +2,11 @@
 
 import signal
 import sys
-import time
+from functools import partial
 
 import pytest
 
+from batchops import supervisor
 from tests.support.installation import ROOT
 from tests.support.processes import Process, still_running
 from tests.support.waiting import wait_until
@@ -13,7 +14,7 @@ from tests.support.waiting import wait_until
 SUPERVISE = """
 import sys
 from batchops import supervisor
-supervisor.RESTART_DELAYS = (0.01, 0.02)
+supervisor.RESTART_DELAYS, supervisor.ECHO = (0.01, 0.02), 0
 children = [supervisor.Child(name, [name]) for name in sys.argv[1:]]
 sys.exit(supervisor.Supervisor(children, print).run(lambda: False, print) or 0)
 """
@@ -57,16 +58,28 @@ def test_closing_the_terminal_stops_the_children(supervise):
     assert not still_running(children)
 
 
-def test_only_a_later_ctrl_c_cuts_a_child_short(supervise):
+@pytest.mark.parametrize(
+    ("echo", "second", "impatient"),
+    [(0, signal.SIGINT, True), (3600, signal.SIGINT, False), (0, signal.SIGTERM, False)],
+    ids=["later Ctrl-C", "Ctrl-C passed on by a wrapper", "later SIGTERM"],
+)
+def test_only_a_later_ctrl_c_ends_the_waiting(monkeypatch, request, echo, second, impatient):
+    monkeypatch.setattr(supervisor, "ECHO", echo)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        request.addfinalizer(partial(signal.signal, number, signal.getsignal(number)))
+    running = supervisor.Supervisor([], print)
+
+    running.run(lambda: True, lambda: [signal.raise_signal(number) for number in (signal.SIGINT, second)])
+
+    assert running.impatient == impatient
+
+
+def test_a_second_ctrl_c_cuts_a_child_short(supervise):
     process = supervise("stubborn")
     process.wait_until(lambda: "is up" in process.log)
     children = process.descendants()
     process.signal_group(signal.SIGINT)
     process.wait_until(lambda: "Stopping" in process.log)
-
-    time.sleep(1.1)
-    process.send_signal(signal.SIGTERM)
-    time.sleep(0.2)
     assert still_running(children)
 
     assert process.stop(signal.SIGINT) == 1

@@ -34,6 +34,7 @@ def submit_slowly(installation, sandbox):
     wait_until(lambda: len(sandbox.accepted()) == len(RECORDS), explain=lambda: installation.logs)
 
 
+@pytest.mark.slow
 def test_the_first_run_gives_a_working_log_in_and_private_files_and_the_second_keeps_them(installation):
     first = installation.up()
 
@@ -51,6 +52,7 @@ def test_the_first_run_gives_a_working_log_in_and_private_files_and_the_second_k
     assert Visitor(second.url).log_in("admin", first.passwords["admin"])
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_a_user_logs_in_with_a_browser_and_is_logged_out_once_disabled(site, page):
     site.log_in(page, "viewer")
@@ -62,8 +64,10 @@ def test_a_user_logs_in_with_a_browser_and_is_logged_out_once_disabled(site, pag
     assert page.url.startswith(f"{site.url}/login/")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT], ids=["SIGTERM", "Ctrl-C"])
 def test_a_stop_in_mid_send_leaves_no_unknowns(installation, sandbox, number):
+    installation.migrate()
     up = installation.up()
     submit_slowly(installation, sandbox)
     children = up.descendants()
@@ -76,8 +80,10 @@ def test_a_stop_in_mid_send_leaves_no_unknowns(installation, sandbox, number):
     assert len(sandbox.accepted()) == len(RECORDS)
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_the_children_of_a_killed_up_finish_their_calls_and_end(installation, sandbox):
+    installation.migrate()
     up = installation.up()
     submit_slowly(installation, sandbox)
     children = up.descendants()
@@ -88,8 +94,10 @@ def test_the_children_of_a_killed_up_finish_their_calls_and_end(installation, sa
     assert installation.states("orders") == ALL_SUCCEEDED
 
 
+@pytest.mark.slow
 @pytest.mark.once
 def test_killed_children_are_reported_and_replaced(installation, sandbox):
+    installation.migrate()
     up = installation.up()
     before = up.descendants()
 
@@ -108,6 +116,7 @@ def test_killed_children_are_reported_and_replaced(installation, sandbox):
 @pytest.mark.parametrize("allowed", ["", "ledger.example.com"])
 def test_open_to_other_machines_it_answers_to_any_name_unless_names_are_given(installation, allowed):
     installation.environment["BATCHOPS_ALLOWED_HOSTS"] = allowed
+    installation.migrate()
     up = installation.up(host="0.0.0.0")
 
     assert "Other machines can reach it" in up.log
@@ -137,6 +146,7 @@ def test_a_redis_that_is_not_running_is_a_sentence(installation):
     assert "Cannot use the Redis server at REDIS_URL" in result.stderr
 
 
+@pytest.mark.slow
 def test_on_postgresql_and_redis_it_runs_celery_and_stops_without_unknowns(scaled_out, sandbox):
     up = scaled_out.up()
     submit_slowly(scaled_out, sandbox)
@@ -147,8 +157,9 @@ def test_on_postgresql_and_redis_it_runs_celery_and_stops_without_unknowns(scale
     assert scaled_out.states("orders") == ALL_SUCCEEDED
 
 
+@pytest.mark.slow
 def test_ordinary_celery_workers_and_beat_deliver_and_retry_each_record_once(scaled_out, sandbox):
-    scaled_out.run("migrate")
+    scaled_out.migrate()
     processes = [scaled_out.worker(), scaled_out.worker(), scaled_out.beat()]
     sandbox.rule("retryable", "order-7", times=2)
     scaled_out.add_destination("orders", "sqs", backoff=0.05, **sandbox.settings())

@@ -48,8 +48,7 @@ def test_the_signature_covers_the_body_that_is_sent(sandbox):
     signed = headers["Authorization"].split("SignedHeaders=")[1].split(",")[0].split(";")
     again = AWSRequest("POST", sent[0].url, {n: v for n, v in headers.items() if n.lower() in signed}, sent[0].body)
     again.context["timestamp"] = headers["X-Amz-Date"]
-    frozen = provider.client._get_credentials().get_frozen_credentials()
-    signer = SigV4Auth(Credentials(frozen.access_key, frozen.secret_key), "sqs", "us-east-1")
+    signer = SigV4Auth(Credentials("test", "test"), "sqs", "us-east-1")
     signature = signer.signature(signer.string_to_sign(again, signer.canonical_request(again)), again)
     assert b"MessageBody" in sent[0].body
     assert headers["Authorization"].endswith(signature)

@@ -72,7 +72,6 @@ def test_drain_settles_every_unknown_that_it_can_find_though_they_hold_the_table
 
 def test_a_worker_looks_further_each_time_and_goes_on_while_it_finds(sandbox, destination, submit, drain, monkeypatch):
     monkeypatch.setattr(read_back, "STEP", 2)
-    monkeypatch.setattr(read_back, "_reached", {})
     sandbox.rule("reset", times=1)
     orders = destination(kind="dynamodb")
     submit(orders, [body(n) for n in range(7)])

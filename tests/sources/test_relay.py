@@ -173,11 +173,15 @@ def test_a_corrected_record_keeps_its_group_and_attributes(batchops, destination
     assert [(m["group"], m["attributes"]) for m in sandbox.messages("orders.fifo")] == [("g", ATTRIBUTES)]
 
 
-def test_nothing_is_kept_or_deleted_if_the_commit_fails(orders, source, sandbox, monkeypatch):
+def test_nothing_is_kept_or_deleted_if_the_commit_fails(orders, source, sandbox):
+    def fail_on_keeping_the_message(execute, sql, *rest):
+        if sql.startswith("INSERT") and "ledger_sourcemessage" in sql:
+            raise ZeroDivisionError
+        return execute(sql, *rest)
+
     inbox = source(acknowledge="recorded")
     sandbox.put("inbox", body("a"))
-    monkeypatch.setattr(arrivals, "_handles", lambda source, listed: 1 / 0 if listed else {})
-    with pytest.raises(ZeroDivisionError):
+    with connection.execute_wrapper(fail_on_keeping_the_message), pytest.raises(ZeroDivisionError):
         turn(inbox)
     assert (Revision.objects.count(), sandbox.remaining("inbox")) == (0, [body("a")])
 

@@ -1,10 +1,16 @@
 """A real installation, driven from outside as its operator would."""
 
+import atexit
 import json
 import re
+import shutil
 import subprocess
 import sys
+import tempfile
+from functools import cache
 from pathlib import Path
+
+import psycopg
 
 from tests.support.environment import isolated
 from tests.support.processes import Process, free_port
@@ -41,6 +47,15 @@ class Installation:
 
     def wait_until(self, condition, timeout=60):
         return wait_until(condition, timeout, every=0.2, explain=lambda: self.logs)
+
+    def migrate(self, code=""):
+        """Gives a new installation a migrated store in which `code` has run: a copy of one that is made only once."""
+        server, _, name = self.environment["DATABASE_URL"].rpartition("/")
+        template = _template(server, code)
+        if server:
+            _execute(server, f"DROP DATABASE {name}", f"CREATE DATABASE {name} TEMPLATE {template.name}")
+        else:
+            shutil.copytree(template / "home", self.home, dirs_exist_ok=True)
 
     # Commands that end
 
@@ -108,3 +123,21 @@ class Installation:
 
     def beat(self, *options):
         return self.start("-A", "batchops", "beat", *options, module="celery")
+
+
+@cache
+def _template(server, code):
+    """The folder of a migrated installation. On a PostgreSQL `server`, its database has the folder's name."""
+    folder = Path(tempfile.mkdtemp(prefix="batchops_template_"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if server:
+        _execute(server, f"CREATE DATABASE {folder.name}")
+    migrate = "from django.core.management import call_command; call_command('migrate')"
+    Installation(folder, server and f"{server}/{folder.name}").python(f"{migrate}\n{code}")
+    return folder
+
+
+def _execute(server, *statements):
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)

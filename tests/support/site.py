@@ -6,14 +6,13 @@ from ledger.roles import ROLES
 
 
 class Site:
-    """Each user is named for their role."""
+    """`batchops up` on a new installation. Each user is named for their role."""
+
+    password = secrets.token_urlsafe(16)
 
     def __init__(self, installation):
         self.installation = installation
-        self.password = secrets.token_urlsafe(16)
-        installation.python(
-            "from django.core.management import call_command\n"
-            "call_command('migrate')\n"
+        installation.migrate(
             "from ledger.roles import SYSTEM\n"
             "from ledger.accounts import users\n"
             f"for role in {ROLES!r}: users.add(role, role, SYSTEM, {self.password!r})"

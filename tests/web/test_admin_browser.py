@@ -20,6 +20,7 @@ def press(page, name):
     (dialog if dialog.count() else page).get_by_role("button", name=name).first.click()
 
 
+@pytest.mark.slow
 def test_an_admin_adds_a_destination_pauses_it_and_is_told_of_its_stuck_record(site, page, sandbox):
     site.log_in(page, "admin", "/destinations/")
     page.get_by_role("link", name="Add destination").click()

@@ -126,6 +126,7 @@ def test_an_ended_session_leads_to_the_log_in_page(page, listed):
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_pages_are_accessible_and_fit_in_both_themes_and_widths(page, visit, orders, record):
     invalid, corrected = record("invalid"), record("corrected")
     for url in (

@@ -16,6 +16,7 @@ def check(page):
         assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_an_operator_uploads_a_file_and_accounts_for_every_row(site, page, sandbox):
     site.installation.add_destination("orders", "sqs", **sandbox.settings(), schema=SCHEMA)
     lines = ["Order No;City;Total", "SO-1;Köln;ten", "SO-1;Köln;10,10", "SO-2;Bonn"]

@@ -38,6 +38,7 @@ def shop(site, sandbox, page):
     expect.set_options(timeout=None)
 
 
+@pytest.mark.slow
 def test_a_batchs_failures_are_requeued_and_corrected_until_all_succeed(shop, sandbox, page):
     sandbox.rule("retryable", contains='"busy"', times=1)
     orders = [order("fine"), order("busy"), order("wrong", country="XX")]
@@ -80,6 +81,7 @@ def test_a_batchs_failures_are_requeued_and_corrected_until_all_succeed(shop, sa
     expect(page.locator("h1")).to_contain_text("Succeeded")
 
 
+@pytest.mark.slow
 def test_support_fixes_300_with_one_rule_and_50_through_a_spreadsheet(shop, sandbox, page, tmp_path):
     euros, mails = [f"euro-{n}" for n in range(300)], [f"mail-{n}" for n in range(50)]
     broken = [order(name, currency="EURO") for name in euros] + [order(name, email="none") for name in mails]

@@ -34,6 +34,7 @@ def count(page, label):
     return page.locator("#counts .stat", has_text=label).locator("strong")
 
 
+@pytest.mark.slow
 def test_causes_are_requeued_carefully_halted_and_cancelled(site, page, sandbox):
     here = site.installation
     page.set_default_timeout(PATIENCE)

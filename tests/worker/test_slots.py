@@ -27,12 +27,13 @@ def test_a_process_runs_a_piece_of_work_once_at_a_time(monkeypatch):
 def test_backlogs_take_turns_when_there_are_more_than_slots(destination, submit, sandbox, monkeypatch):
     monkeypatch.setattr(slots, "SLOTS", 1)
     monkeypatch.setattr(slots, "CROWDED_TURN", 0.1)
+    monkeypatch.setattr(slots, "LONGEST_TURN", 3600)  # So that only the crowd can end the slow one's turn.
     submit(destination("slow", rate=20), orders(5000))
     quick = destination("quick")
     with draining():
         wait_until(lambda: sandbox.accepted("slow"))
         submit(quick, orders(5))
-        wait_until(lambda: states(destination=quick) == {"succeeded": 5}, timeout=slots.LONGEST_TURN - 2)
+        wait_until(lambda: states(destination=quick) == {"succeeded": 5})
     assert states()["pending"] > 4000
 
 
