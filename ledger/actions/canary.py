@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.db.models import Q
 from msgspec import Struct
 
 from ledger.db import sets
+from ledger.delivery.rate_limit import RateLimit
 from ledger.models import Action, ActionItem, Consumer, Destination, GroupPlace, Record, State
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, VERBS
@@ -82,7 +83,7 @@ def room(action: Action, watched: Sequence[Watched], now: datetime) -> int:
     if action.waits_for == Action.DESTINATION or _could_halt(action, watched):
         return 0
     ahead = rate * (AHEAD_OF_CONSUMER if any(row.consumer for row in watched) else AHEAD)
-    allowed = int((now - _unused_since(action, now)).total_seconds() * rate)
+    allowed = _rate_limit(action).allowance(now)
     return max(0, min(allowed, min(max(ahead, TRIAL), MOST_WATCHED) - len(watched)))
 
 
@@ -92,8 +93,7 @@ def watch(action: Action, ids: Sequence[int], now: datetime) -> None:
         return
     sent = action.items.filter(record__among=ids, skip="", record__state__in=State.UNDER_WAY)
     set_fate(action, list(sent.values_list("record_id", flat=True)), ActionItem.WATCHED)
-    used = timedelta(seconds=0 if action.trial else len(ids) / (action.rate or DEFAULT_RATE))
-    action.rate_used_until = (now if action.trial else _unused_since(action, now)) + used
+    action.rate_used_until = now if action.trial else _rate_limit(action).spend(len(ids), now)
 
 
 def set_fate(action: Action, ids: Sequence[int], fate: str) -> None:
@@ -147,6 +147,5 @@ def _could_halt(action: Action, watched: Sequence[Watched]) -> bool:
     return action.strikes + sum(row.retried for row in watched) >= (1 if action.trial else STRIKES)
 
 
-def _unused_since(action: Action, now: datetime) -> datetime:
-    earliest = now - timedelta(seconds=1)
-    return max(action.rate_used_until or earliest, earliest)
+def _rate_limit(action: Action) -> RateLimit:
+    return RateLimit(action.rate or DEFAULT_RATE, 1, action.rate_used_until)

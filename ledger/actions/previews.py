@@ -1,6 +1,5 @@
 """A preview fixes which records an action is about, and at which versions."""
 
-import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from django.utils import timezone
 
 from ledger.db import sets
 from ledger.db.steps import in_steps
+from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
 from ledger.models import Action, ActionItem, Import, Record, State
 from ledger.roles import Actor
@@ -24,7 +24,6 @@ from ledger.transitions.verbs import CORRECT, MISSING, STALE, VERBS, Verb
 
 KEPT_FOR = timedelta(hours=24)  # A preview that nobody starts.
 COPY_STEP = 25_000
-GAP = 0.02  # Seconds between steps on SQLite, in which others can have its one write lock.
 MOST_REASONS = 20
 OTHER_REASONS = "Other reasons, listed with each record."
 
@@ -98,11 +97,6 @@ def count_skips(action: Action, reasons: Mapping[str, int]) -> None:
     action.skips, action.skipped = dict(+counts), counts.total()
 
 
-def give_way() -> None:
-    if not sets.on_postgres():
-        time.sleep(GAP)
-
-
 def forget_previews() -> None:
     unstarted = Action.objects.filter(status__in=(Action.Status.FREEZING, Action.Status.PREVIEW))
     if (old := unstarted.filter(created_at__lt=timezone.now() - KEPT_FOR)).exists():
@@ -131,9 +125,11 @@ def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) 
         try:
             cursor.execute(f"INSERT OR IGNORE INTO frozen {sql}", params)
             copy, after = f"{insert} FROM frozen WHERE id > %s ORDER BY id LIMIT {COPY_STEP}", 0
-            while sets.execute(copy, [after]) == COPY_STEP:
+            while True:
+                with yielding_lock():
+                    if sets.execute(copy, [after]) < COPY_STEP:
+                        return
                 after = action.items.aggregate(last=Max("record_id"))["last"]
-                give_way()
         finally:
             cursor.execute("DROP TABLE frozen")
 

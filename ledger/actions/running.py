@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
-from itertools import accumulate
 
 from django.utils import timezone
 from msgspec import Struct
 
 from ledger.actions import canary
-from ledger.actions.previews import count_skips, give_way
+from ledger.actions.previews import count_skips
 from ledger.db import sets
-from ledger.db.steps import STEP_BYTES
-from ledger.models import Action, ActionItem, State
+from ledger.db.steps import first_step
+from ledger.db.write_lock import yielding_lock
+from ledger.models import Action, ActionItem, Record, State
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.transitions.verbs import CORRECT, REPLAY, SITUATIONS, VERBS, act
+from ledger.transitions.verbs import CORRECT, REPLAY, VERBS, act
 
 STEP, REVISING_STEP = 4000, 500
 LOOK_AGAIN = timedelta(seconds=0.2)
@@ -34,7 +34,7 @@ def due() -> list[int]:
 def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
     """Takes steps until the action ends or has to wait."""
     while keep_going():
-        with sets.guarded():
+        with yielding_lock(), sets.guarded():
             action = Action.objects.select_for_update().filter(pk=pk, due_at__isnull=False).first()
             if not action:
                 return
@@ -42,7 +42,6 @@ def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
             action.save()
         if not action.due_at or action.due_at > timezone.now():
             return
-        give_way()
 
 
 def step(action: Action) -> None:
@@ -97,8 +96,7 @@ def _next(action: Action, most: int) -> list[Due]:
     )
     if revises:  # Only these read payloads.
         chosen = action.items.filter(record__among=[item.record_id for item in items]).order_by("record_id")
-        sizes = accumulate(chosen.values_list("record__size", flat=True))
-        items = items[: max(1, sum(total <= STEP_BYTES for total in sizes))]
+        items = items[: len(first_step(list(chosen.values_list("record__size", flat=True)), int))]
     return items
 
 
@@ -122,7 +120,8 @@ def _apply(action: Action, items: Sequence[Due]) -> int:
         carrying.update(payload=None)
     action.done += len(versions) - len(skipped)
     action.through = max(action.through, *versions)
-    in_flight = [pk for pk, why in skipped.items() if action.imported_id and why == SITUATIONS[State.SENDING]]
+    sending = Record.objects.filter(id__among=skipped, state=State.SENDING)
+    in_flight = list(sending.values_list("id", flat=True)) if action.imported_id else []
     canary.set_fate(action, in_flight, ActionItem.WATCHED)
     for pk in in_flight:
         del skipped[pk]

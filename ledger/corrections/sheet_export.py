@@ -10,7 +10,7 @@ from ledger.corrections import schema_errors, subjects, values
 from ledger.corrections.json_edit import Node, Path, name_of
 from ledger.corrections.subjects import Subject
 from ledger.models import Activity, Record
-from ledger.queries.export import csv_lines
+from ledger.queries import downloads
 from ledger.roles import Actor
 
 # No field's name has round brackets outside quotes.
@@ -33,15 +33,14 @@ def _lines(records: QuerySet[Record]) -> Iterator[bytes]:
             if len(columns) < MOST_COLUMNS:
                 columns[path] = None
     paths = _grouped(list(columns))
-    yield "\ufeff".encode() + csv_lines([[KEY, EVENT_ID, PROBLEM, *(name_of(path) or WHOLE for path in paths)]])
-    for subject in subjects.each(records):
-        row, revision = subject.row, subject.revision
-        about = [
-            key(row.id, revision.number, revision.token),
-            values.show(row.event_id),
-            values.show(row.error_message),
-        ]
-        yield csv_lines([[*about, *(cell(subject.payload, subject.root, path) for path in paths)]])
+    headings = [KEY, EVENT_ID, PROBLEM, *(name_of(path) or WHOLE for path in paths)]
+    yield from downloads.stream("csv", headings, ([_row(subject, paths)] for subject in subjects.each(records)))
+
+
+def _row(subject: Subject, paths: list[Path]) -> list[str]:
+    row, revision = subject.row, subject.revision
+    about = [key(row.id, revision.number, revision.token), values.show(row.event_id), values.show(row.error_message)]
+    return [*about, *(cell(subject.payload, subject.root, path) for path in paths)]
 
 
 def _paths(subject: Subject) -> list[Path]:

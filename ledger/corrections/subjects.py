@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
+from operator import itemgetter
 
 from django.db.models import QuerySet
 
@@ -12,7 +12,7 @@ from ledger import payloads
 from ledger.actions import Item
 from ledger.corrections import schema_errors
 from ledger.corrections.json_edit import Node, Path, name_of, outline
-from ledger.db.steps import by_size
+from ledger.db.steps import by_size, first_step
 from ledger.errors import Flaw, Problem
 from ledger.intake.files.objects import fault_in
 from ledger.models import Destination, Record
@@ -101,5 +101,4 @@ def one_by_one(ids: Iterable[int]) -> Iterator[Subject]:
 def first(records: QuerySet[Record], most: int) -> list[Subject]:
     """Fewer, if their payloads are large."""
     found = list(records.values_list("id", "size")[:most])
-    fit = sum(total <= SAMPLE_BYTES for total in accumulate(size for _, size in found))
-    return list(load(pk for pk, _ in found[: max(1, fit)]).values())
+    return list(load(pk for pk, _ in first_step(found, itemgetter(1), SAMPLE_BYTES)).values())

@@ -1,6 +1,7 @@
-"""Goes through any number of records in flat memory."""
+"""Steps: any number of rows, taken a bounded number and size at a time, so that memory stays flat."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from django.db.models import QuerySet
@@ -10,21 +11,30 @@ STEP_ROWS, STEP_BYTES = 2000, 8 * 2**20
 T = TypeVar("T")
 
 
-def in_steps(things: Iterable[T], size_of: Callable[[T], int], rows: int = 0) -> Iterator[list[T]]:
-    """Each step ends at so many rows, or once it holds STEP_BYTES."""
-    step, size, rows = list[T](), 0, rows or STEP_ROWS
+def in_steps(things: Iterable[T], size_of: Callable[[T], int], rows: int = 0, most_bytes: int = 0) -> Iterator[list[T]]:
+    """Cuts `things` into steps of at most `rows` and `most_bytes`. A thing that is too large gets a step to itself."""
+    step, total, rows, most_bytes = list[T](), 0, rows or STEP_ROWS, most_bytes or STEP_BYTES
     for thing in things:
-        step.append(thing)
-        size += size_of(thing)
-        if len(step) >= rows or size >= STEP_BYTES:
+        size = size_of(thing)
+        if step and total + size > most_bytes:
             yield step
-            step, size = [], 0
+            step, total = [], 0
+        step.append(thing)
+        total += size
+        if len(step) >= rows:
+            yield step
+            step, total = [], 0
     if step:
         yield step
 
 
+def first_step(things: Sequence[T], size_of: Callable[[T], int], most_bytes: int = 0) -> list[T]:
+    """The leading things that fit in `most_bytes`, and at least one if there are any."""
+    return next(in_steps(things, size_of, len(things), most_bytes), [])
+
+
 def by_size(records: QuerySet[Any]) -> Iterator[list[int]]:
-    """Their IDs, in steps whose payloads are small enough to read at once.
+    """The IDs of `records`, in steps whose payloads are small enough to read at once.
 
     They rise by the first column that `records` is ordered by, which should lead an index, and then by ID.
     """
@@ -32,14 +42,8 @@ def by_size(records: QuerySet[Any]) -> Iterator[list[int]]:
     rows = records.order_by(column, "id").values_list("id", "size", column)
     found = list(rows[:STEP_ROWS])
     while found:
-        step, total = list[int](), 0
-        for pk, size, _ in found:
-            if step and total + size > STEP_BYTES:
-                yield step
-                step, total = [], 0
-            step.append(pk)
-            total += size
-        yield step
+        for step in in_steps(found, itemgetter(1)):
+            yield [row[0] for row in step]
         # In two parts, so that each starts from its place in the index however many records share a value.
         pk, _, value = found[-1]
         found = list(rows.filter(**{column: value}, id__gt=pk)[:STEP_ROWS])

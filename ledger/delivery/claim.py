@@ -1,9 +1,11 @@
 """Packs due records into calls, by count and by encoded bytes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
-from itertools import accumulate
+from datetime import datetime
+from operator import attrgetter
 
+from ledger.db.steps import first_step
+from ledger.delivery.rate_limit import RateLimit
 from ledger.errors import Flaw
 from ledger.models import Destination
 from ledger.providers.base import Contract, Entry, Message
@@ -29,9 +31,8 @@ def claim(destination: Destination, room: int, now: datetime, most_bytes: int = 
         return []
     rows = sending.lock_due(change, destination, limit)
     # Only payloads that can go now are read.
-    budget = min(most_bytes, room * contract.max_bytes)
-    fitting = sum(total <= budget for total in accumulate(row.size for row in rows))
-    calls = pack(_entries(change, destination, rows[: max(fitting, 1)]), contract, now)[:room]
+    fitting = first_step(rows, attrgetter("size"), max(1, min(most_bytes, room * contract.max_bytes)))
+    calls = pack(_entries(change, destination, fitting), contract, now)[:room]
     if calls and len(rows) < limit and _should_linger(destination, calls[-1], now):
         calls.pop()
     return _begin(change, destination, calls)
@@ -93,20 +94,13 @@ def _begin(change: Change, destination: Destination, calls: list[Call]) -> list[
     sending.begin(change, destination, calls)
     change.save()
     if calls and (rate := destination.policy.rate):
-        used = timedelta(seconds=sum(len(call.rows) for call in calls) / rate)
-        Destination.objects.filter(pk=destination.pk).update(
-            rate_used_until=_unused_since(destination, rate, change.now) + used
-        )
+        count = sum(len(call.rows) for call in calls)
+        used_until = RateLimit(rate, BURST, destination.rate_used_until).spend(count, change.now)
+        Destination.objects.filter(pk=destination.pk).update(rate_used_until=used_until)
     return calls
 
 
 def _allowance(destination: Destination, now: datetime) -> int:
-    """How many records `rate` lets go now. It is kept on the destination's row, so all workers share it."""
-    if not (rate := destination.policy.rate):
-        return MOST_RECORDS
-    return int((now - _unused_since(destination, rate, now)).total_seconds() * rate + 0.001)
-
-
-def _unused_since(destination: Destination, rate: float, now: datetime) -> datetime:
-    earliest = now - timedelta(seconds=max(BURST, 1 / rate))
-    return max(destination.rate_used_until or earliest, earliest)
+    """How many records `rate` lets go now. Its bucket is on the destination's row, so all workers share it."""
+    rate = destination.policy.rate
+    return RateLimit(rate, BURST, destination.rate_used_until).allowance(now) if rate else MOST_RECORDS

@@ -2,14 +2,11 @@
 
 import hashlib
 import io
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import IO, Any, BinaryIO
 
-from ledger.db import sets
+from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
 from ledger.models import Chunk, Upload
 
@@ -18,21 +15,12 @@ DROP_STEP = 16  # Chunks.
 GONE = "This upload is no longer kept. Upload the file again."
 
 
-@contextmanager
-def taking_turns() -> Iterator[None]:
-    """SQLite's writers poll for its one lock, and never get it from a loop that leaves no gaps."""
-    began = time.monotonic()
-    yield
-    if not sets.on_postgres():
-        time.sleep(min(time.monotonic() - began, 0.1))
-
-
 def write(upload: Upload, stream: IO[bytes]) -> str:
     """Returns the SHA-256 of the bytes."""
     digest = hashlib.sha256()
     for number, data in zip(count(), iter(partial(stream.read, CHUNK_BYTES), b"")):
         digest.update(data)
-        with taking_turns():
+        with yielding_lock():
             Chunk.objects.create(upload=upload, number=number, data=data)
     return digest.hexdigest()
 
@@ -44,7 +32,7 @@ def read(upload: Upload) -> BinaryIO:
 def drop_some(upload: Upload) -> bool:
     """Returns whether there were any left."""
     if ids := list(Chunk.objects.filter(upload=upload).values_list("id", flat=True)[:DROP_STEP]):
-        with taking_turns():
+        with yielding_lock():
             Chunk.objects.filter(id__in=ids).delete()
     return bool(ids)
 

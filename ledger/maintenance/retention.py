@@ -2,14 +2,15 @@
 
 import time
 from datetime import datetime, timedelta
+from operator import itemgetter
 
 from django.db import transaction
 from django.utils import timezone
 
 from ledger.db import sets
-from ledger.db.steps import STEP_BYTES
+from ledger.db.steps import first_step
+from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
-from ledger.intake.chunks import taking_turns
 from ledger.models import Action, ActionItem, Activity, DeferredPrune, Record, Rejection, Retention
 from ledger.roles import Actor
 from ledger.text import plural
@@ -60,7 +61,7 @@ def step(now: datetime) -> bool:
     """One short transaction. Returns whether it found anything to do."""
     if not current().days:
         return False
-    with taking_turns(), sets.guarded():
+    with yielding_lock(), sets.guarded():
         retention = Retention.objects.select_for_update(skip_locked=True).filter(pk=1).first()
         if not retention or not retention.days:
             return False
@@ -94,12 +95,7 @@ def _deferred(cutoff: datetime) -> list[int]:
 
 
 def _fitting(sizes: list[tuple[int, int]]) -> list[int]:
-    ids, total = list[int](), 0
-    for pk, size in sizes:
-        if ids and (total := total + size) > STEP_BYTES:
-            break
-        ids.append(pk)
-    return ids
+    return [pk for pk, _ in first_step(sizes, itemgetter(1))]
 
 
 def _prune(ids: list[int], cutoff: datetime, now: datetime) -> int:

@@ -8,31 +8,21 @@ from ledger import actions
 from ledger.errors import Problem
 from ledger.management.base import Command
 from ledger.models import Action, Destination
-from ledger.queries.filters import AGES, STATES, Filters
+from ledger.queries.filters import FIELDS, Filters
 from ledger.roles import Actor
 
-FILTERS = {
-    "state": ", ".join(STATES),
-    "code": "the error code",
-    "cause": "a cause's number",
-    "import": "an import's number",
-    "batch": "a batch's number",
-    "age": ", ".join(AGES),
-    "owner": "a user's name, or none",
-    "since": "a time, such as '2030-01-31 14:00'",
-    "until": "a time, which is not included",
-}
+OPTIONS = {name: field for name, field in FIELDS.items() if name != "destination"}
 
 
 def add_filters(parser: ArgumentParser) -> None:
     parser.add_argument("name", help="the destination")
-    for name, meaning in FILTERS.items():
-        parser.add_argument(f"--{name}", help=meaning)
-    parser.add_argument("--overdue", action="store_const", const="1", help="only failures past the deadline")
+    for name, field in OPTIONS.items():
+        switch: dict[str, Any] = {"action": "store_const", "const": "1"} if name == "overdue" else {}
+        parser.add_argument(f"--{name}", help=str(field.help_text), **switch)
 
 
 def filters_of(options: Mapping[str, Any], state: str) -> Filters:
-    given = {name: options[name] for name in (*FILTERS, "overdue") if options[name] is not None}
+    given = {name: options[name] for name in OPTIONS if options[name] is not None}
     for name, value in given.items():
         if not str(value).strip():  # Such as a shell variable that was never set.
             raise Problem(f"--{name} is empty. Give it a value, or leave it out.")

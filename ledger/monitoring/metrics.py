@@ -10,12 +10,12 @@ from prometheus_client import CollectorRegistry, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ledger.models import Channel, Consumer, Destination, Heartbeat, Outcome, State, Tally
+from ledger.models import Channel, Consumer, Heartbeat, Outcome, Tally
 from ledger.models.tally import hour_of
 from ledger.monitoring import liveness
 from ledger.monitoring.alerts import evaluate
 from ledger.monitoring.alerts.kinds import KINDS
-from ledger.queries import ageing
+from ledger.queries.health import of_all
 
 CONSUMER = (Consumer.AWAITED, Consumer.COMPLETED, Consumer.FAILED, Consumer.SILENT, Consumer.DISMISSED)
 
@@ -34,13 +34,9 @@ class Ledger(Collector):
 
 
 def _of_destinations(now: datetime) -> Iterator[Metric]:
-    destinations = list(Destination.objects.all())
-    states, consumers, rejections = (
-        Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
-    )
+    health = {each.destination.name: each for each in of_all(now)}
     # Only today's, so that the cost does not grow with the years. Prometheus takes the drop at midnight for a restart.
     outcomes = Tally.by("destination", Tally.OUTCOME, subject__gte=hour_of(now) // 24 * 24)
-    ages = ageing.by_destination(destinations, now)
 
     def since(time: datetime | None) -> float:
         return (now - time).total_seconds() if time else 0
@@ -49,44 +45,44 @@ def _of_destinations(now: datetime) -> Iterator[Metric]:
         "records",
         "Records in each state.",
         ("destination", "state"),
-        {(d.name, state): states[d.pk][state] for d in destinations for state in State.ALL},
+        {(name, state): count for name, h in health.items() for state, count in h.states.items()},
     )
     yield _family(
         "consumer_records",
         "Records by what their consumer has reported.",
         ("destination", "status"),
-        {(d.name, status): consumers[d.pk][status] for d in destinations if d.policy.receipts for status in CONSUMER},
+        {(name, s): h.consumer[s] for name, h in health.items() if h.destination.policy.receipts for s in CONSUMER},
     )
     yield _family(
         "attempts",
         "Attempts settled since midnight UTC.",
         ("destination", "outcome"),
-        {(d.name, outcome): outcomes[d.pk][outcome] for d in destinations for outcome in Outcome.ALL},
+        {(name, o): outcomes[h.destination.pk][o] for name, h in health.items() for o in Outcome.ALL},
         CounterMetricFamily,
     )
     yield _family(
         "open_failures",
         "Open failures by the time since they first failed.",
         ("destination", "age"),
-        {(d.name, bucket.key): count for d in destinations for bucket, count in ages[d.pk].buckets.items()},
+        {(name, bucket.key): count for name, h in health.items() for bucket, count in h.ages.buckets.items()},
     )
     for name, about, values in (
-        ("overdue_failures", "Open failures past the deadline.", [ages[d.pk].overdue for d in destinations]),
+        ("overdue_failures", "Open failures past the deadline.", [h.ages.overdue for h in health.values()]),
         (
             "oldest_failure_age_seconds",
             "The age of the oldest open failure, or 0.",
-            [since(ages[d.pk].oldest_failure) for d in destinations],
+            [since(h.ages.oldest_failure) for h in health.values()],
         ),
         (
             "oldest_pending_age_seconds",
             "How long the oldest pending record has waited, or 0.",
-            [since(ages[d.pk].oldest_pending) for d in destinations],
+            [since(h.ages.oldest_pending) for h in health.values()],
         ),
-        ("rejected_rows", "Rejected rows that need a person.", [rejections[d.pk]["open"] for d in destinations]),
-        ("destination_held", "1 while it is held.", [bool(d.held_at) for d in destinations]),
-        ("destination_paused", "1 while it is paused.", [bool(d.paused_at) for d in destinations]),
+        ("rejected_rows", "Rejected rows that need a person.", [h.rejections for h in health.values()]),
+        ("destination_held", "1 while it is held.", [bool(h.destination.held_at) for h in health.values()]),
+        ("destination_paused", "1 while it is paused.", [bool(h.destination.paused_at) for h in health.values()]),
     ):
-        yield _family(name, about, ("destination",), {(d.name,): v for d, v in zip(destinations, values, strict=True)})
+        yield _family(name, about, ("destination",), {(key,): v for key, v in zip(health, values, strict=True)})
 
 
 def _of_installation(now: datetime) -> Iterator[Metric]:

@@ -4,18 +4,14 @@ from typing import Any
 
 from django.utils import timezone
 
-from ledger.models import Destination, State, Tally
-from ledger.queries import ageing, causes
+from ledger.queries import causes
+from ledger.queries.health import of_all
 from ledger.queries.masking import readable
 from ledger.sources.health import health
 
 
 def status(payloads: bool = True) -> dict[str, Any]:
-    now, destinations = timezone.now(), list(Destination.objects.all())
-    states, consumers, rejections = (
-        Tally.by("destination", kind) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
-    )
-    ages = ageing.by_destination(destinations, now)
+    now = timezone.now()
     return {
         "destinations": [
             {
@@ -23,14 +19,15 @@ def status(payloads: bool = True) -> dict[str, Any]:
                 "kind": d.kind,
                 "condition": d.condition,
                 "hold": f"{readable(d.hold_reason, payloads)} ({d.hold_code})" if d.held_at else None,
-                "states": {state: states[d.pk][state] for state in State.ALL},
-                "consumer": dict(consumers[d.pk]),
-                "rejections": rejections[d.pk]["open"],
-                "overdue": ages[d.pk].overdue,
-                "oldest_failure": ages[d.pk].oldest_failure,
-                "oldest_pending": ages[d.pk].oldest_pending,
+                "states": each.states,
+                "consumer": dict(each.consumer),
+                "rejections": each.rejections,
+                "overdue": each.ages.overdue,
+                "oldest_failure": each.ages.oldest_failure,
+                "oldest_pending": each.ages.oldest_pending,
             }
-            for d in destinations
+            for each in of_all(now)
+            for d in [each.destination]
         ],
         "sources": [
             {

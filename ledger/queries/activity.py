@@ -8,7 +8,7 @@ from django.db.models import Case, F, QuerySet, TextField, Value, When
 
 from ledger.db import sets
 from ledger.models import Activity
-from ledger.queries.export import csv_lines
+from ledger.queries import downloads
 from ledger.roles import Actor
 
 COLUMNS = {  # An export's, and where each comes from.
@@ -51,14 +51,12 @@ def every(column: Literal["actor", "verb"]) -> list[str]:
 
 def export(lines: QuerySet[Activity], form: str) -> Iterator[bytes]:
     """Streams `readable` lines, oldest first."""
-    if form == "csv":
-        yield "\ufeff".encode() + csv_lines([list(COLUMNS)])
+    return downloads.stream(form, list(COLUMNS), _steps(lines))
+
+
+def _steps(lines: QuerySet[Activity]) -> Iterator[downloads.Rows]:
     rest = ordered = lines.order_by("at", "id").values_list("id", *COLUMNS.values())
     while step := list(rest[:STEP]):
-        rows = [row[1:] for row in step]
-        if form == "csv":
-            yield csv_lines(rows)
-        else:
-            yield msgspec.json.Encoder().encode_lines(dict(zip(COLUMNS, row, strict=True)) for row in rows)
+        yield [row[1:] for row in step]
         pk, at = step[-1][:2]
         rest = ordered.filter(at__gte=at).exclude(at=at, id__lte=pk)

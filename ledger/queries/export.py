@@ -1,8 +1,6 @@
-"""Records as JSON Lines, which is exact, or as CSV for spreadsheets."""
+"""Records as exports and the API give them."""
 
-import csv
-import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 import msgspec
@@ -10,12 +8,10 @@ from django.db.models import QuerySet
 
 from ledger.db import sets
 from ledger.db.steps import by_size
-from ledger.errors import Problem
 from ledger.models import Activity, Record
+from ledger.queries import downloads
 from ledger.queries.filters import Filters
 from ledger.queries.masking import readable
-
-FORMATS = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}  # With their content types.
 
 
 class Exported(msgspec.Struct):
@@ -69,15 +65,9 @@ def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
     return [Exported(*msgspec.structs.astuple(row)) for row in rows]
 
 
-def check_format(form: str) -> str:
-    if form not in FORMATS:
-        raise Problem(f"The format must be one of: {', '.join(FORMATS)}.")
-    return form
-
-
 def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
     """Logs who took what. Payloads go only to those who may see them."""
-    check_format(form)
+    downloads.check_format(form)
     payloads = filters.actor.sees_payloads
     summary = f"Exported {filters.describe()} as {form.upper()}, {'with' if payloads else 'without'} payloads"
     Activity.log(filters.actor, "exported", summary, destination=filters.chosen.get("destination"))
@@ -85,27 +75,5 @@ def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
 
 
 def export(records: QuerySet[Record], form: str, payloads: bool = True) -> Iterator[bytes]:
-    steps = (describe(step, payloads) for step in by_size(records))
-    if form == "jsonl":
-        yield from map(msgspec.json.Encoder().encode_lines, steps)
-        return
-    # The mark makes a spreadsheet read it as UTF-8.
-    yield "\ufeff".encode() + csv_lines([Exported.__struct_fields__])
-    for step in steps:
-        yield csv_lines(map(msgspec.structs.astuple, step))
-
-
-def csv_lines(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    # All quoted, or a spreadsheet that splits on semicolons could find a formula inside a cell.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([map(inert, row) for row in rows])
-    return text.getvalue().encode()
-
-
-def inert(value: object) -> str:
-    """A cell that no spreadsheet runs as a formula. Dropping one leading apostrophe gives the value back."""
-    cell = "" if value is None else str(value)
-    risky = cell.startswith(("\t", "\r", "\n", "'")) or cell.lstrip().startswith(
-        ("=", "+", "-", "@", "＝", "＋", "－", "＠")
-    )
-    return f"'{cell}" if risky else cell
+    steps = (map(msgspec.structs.astuple, describe(step, payloads)) for step in by_size(records))
+    return downloads.stream(form, Exported.__struct_fields__, steps)

@@ -43,33 +43,48 @@ class Total:
         return f"{self.number:,}{'' if self.exact else '+'}"
 
 
-def _choice(choices: Mapping[str, str], **options: Any) -> forms.ChoiceField:
-    errors = {"invalid_choice": f"Choose from: {', '.join(filter(None, choices))}."}
-    return forms.ChoiceField(choices=list(choices.items()), error_messages=errors, required=False, **options)
+def _choice(choices: Mapping[str, str], about: str) -> forms.ChoiceField:
+    listed = ", ".join(filter(None, choices))
+    return forms.ChoiceField(
+        choices=list(choices.items()),
+        error_messages={"invalid_choice": f"Choose from: {listed}."},
+        required=False,
+        help_text=about.format(listed),
+    )
 
 
-def _id() -> forms.IntegerField:
-    return forms.IntegerField(min_value=1, max_value=2**63 - 1, required=False)
+def _id(about: str) -> forms.IntegerField:
+    return forms.IntegerField(min_value=1, max_value=2**63 - 1, required=False, help_text=about)
+
+
+# Every filter. The commands' options and the API's parameters are made from these, help included.
+FIELDS: dict[str, forms.Field] = {
+    "destination": forms.CharField(required=False, help_text="A destination's name."),
+    "state": _choice(STATES, "One of: {}."),
+    "cause": _id("A cause's number."),
+    "import": _id("An import's number."),
+    "batch": _id("A batch's number."),
+    "code": forms.CharField(required=False, max_length=100, help_text="An error code."),
+    "age": _choice(
+        {"": "Any age"} | {key: bucket.label for key, bucket in AGES.items()}, "An open failure's age. One of: {}."
+    ),
+    "overdue": _choice({"": "", "1": "Overdue"}, "Only open failures past their deadline (in a URL, {})."),
+    "owner": forms.CharField(required=False, help_text="A user's name, me or none."),
+    "since": forms.DateTimeField(
+        required=False,
+        help_text="A time, such as 2030-01-31T14:00: of the first failure for open failures, and else of coming in.",
+    ),
+    "until": forms.DateTimeField(required=False, help_text="A time, as for since. It is not included."),
+    "q": forms.CharField(required=False, max_length=200, help_text="Text in an open failure's error or payload."),
+}
 
 
 class Filters(forms.Form):
-    """Use `parse`. `since` and `until` go by the first failure for open failures, and else by when a record came in."""
-
-    destination = forms.CharField(required=False)
-    state = _choice(STATES)
-    cause = _id()
-    code = forms.CharField(required=False, max_length=100)
-    age = _choice({"": "Any age"} | {key: bucket.label for key, bucket in AGES.items()})
-    overdue = _choice({"": "", "1": "Overdue"})
-    owner = forms.CharField(required=False)  # A user's name, "me" or "none".
-    batch = _id()
-    since = forms.DateTimeField(required=False)
-    until = forms.DateTimeField(required=False)
-    q = forms.CharField(required=False, max_length=200)  # Text in open failures' errors and payloads.
+    """A choice of records, by the filters in FIELDS. Make one with `parse`."""
 
     def __init__(self, data: Mapping[str, Any], actor: Actor) -> None:
         super().__init__(data)
-        self.fields["import"] = _id()
+        self.fields = FIELDS  # Shared, as nothing here changes a field.
         self.actor, self.now = actor, timezone.now()
 
     @classmethod

@@ -1,17 +1,15 @@
 """All of an import's rejected rows at once: as a download, or dismissed."""
 
 from collections.abc import Iterator
-from itertools import accumulate
 
-import msgspec
 from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 
-from ledger.db.steps import STEP_BYTES, STEP_ROWS
-from ledger.intake.chunks import taking_turns
+from ledger.db.steps import STEP_ROWS, by_size
+from ledger.db.write_lock import yielding_lock
 from ledger.models import Activity, Import, Rejection, Tally
-from ledger.queries.export import csv_lines
+from ledger.queries import downloads
 from ledger.queries.masking import readable
 from ledger.roles import Actor
 from ledger.text import plural
@@ -27,7 +25,7 @@ def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> in
     chosen, done = imported.rejections.filter(id__lte=through), 0
     for step in _steps(chosen, "resolution"):
         if ids := [pk for pk, resolution in step if not resolution]:
-            with taking_turns(), transaction.atomic():
+            with yielding_lock(), transaction.atomic():
                 if not done:  # With the first step, so that no interruption leaves it out.
                     later = imported.rejections.filter(id__gt=through, resolution="").count()
                     count = Tally.totals(Tally.IMPORT_REJECTION, subject=imported.pk)["open"] - later
@@ -39,19 +37,10 @@ def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> in
 
 def export(imported: Import, form: str, payloads: bool) -> Iterator[bytes]:
     names = (*COLUMNS, "payload") if payloads else COLUMNS
-    if form == "csv":
-        yield "\ufeff".encode() + csv_lines([names])
-    for step in _steps(imported.rejections.annotate(size=Length("payload")), "size"):
-        parts: dict[int, list[int]] = {}
-        for (pk, _), total in zip(step, accumulate(size for _, size in step), strict=True):
-            parts.setdefault(total // STEP_BYTES, []).append(pk)
-        for ids in parts.values():
-            found = Rejection.objects.filter(id__among=ids).order_by("id").values(*names)
-            rows = [row | {"reason": readable(row["reason"], payloads)} for row in found]
-            if form == "csv":
-                yield csv_lines(list(row.values()) for row in rows)
-            else:
-                yield msgspec.json.Encoder().encode_lines(rows)
+    sized = imported.rejections.annotate(size=Length("payload"))
+    steps = (Rejection.objects.filter(id__among=ids).order_by("id").values(*names) for ids in by_size(sized))
+    shown = ([list((row | {"reason": readable(row["reason"], payloads)}).values()) for row in step] for step in steps)
+    return downloads.stream(form, names, shown)
 
 
 def _steps(rows: QuerySet[Rejection], column: str) -> Iterator[list[tuple[int, int]]]:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from ledger.errors import Problem
 from ledger.models import Activity, Destination
 from ledger.queries import activity
-from ledger.queries.export import check_format
+from ledger.queries.downloads import check_format
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
 from ledger.web.responses import attachment

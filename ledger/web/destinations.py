@@ -14,9 +14,9 @@ from ledger.destinations import contracts, manage
 from ledger.models import Activity, Destination
 from ledger.providers import kinds, provider_class
 from ledger.queries import activity
+from ledger.queries.health import health_of, of_all
 from ledger.roles import Actor
 from ledger.sources.health import health as source_health
-from ledger.web import overview
 from ledger.web.access import Request, allow
 from ledger.web.destination_form import DestinationForm
 from ledger.web.forms import explaining, posted
@@ -29,7 +29,7 @@ class PauseForm(forms.Form):
 
 @allow("viewer")
 def listing(request: Request) -> HttpResponse:
-    health = overview.health_of(list(Destination.objects.all()), timezone.now())
+    health = of_all(timezone.now())
     health.sort(key=lambda each: each.destination.condition == "active")
     rows = [(each, manage.target_for(each.destination, request.actor)) for each in health]
     return render(request, "ledger/destinations/list.html", {"rows": rows})
@@ -41,7 +41,7 @@ def detail(request: Request, name: str) -> HttpResponse:
     lines = activity.readable(Activity.objects.filter(destination=destination), request.actor).order_by("-at", "-id")
     context = {
         "destination": destination,
-        "health": overview.health_of([destination], timezone.now())[0],
+        "health": health_of([destination], timezone.now())[0],
         "target": manage.target_for(destination, request.actor),
         "contract": contracts.in_words(destination),
         "settings": list(_settings(destination, request.actor)),

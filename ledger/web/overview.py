@@ -1,8 +1,6 @@
 """Is everything accounted for, and what needs me first?"""
 
 from collections import Counter
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from django.http import HttpResponse
@@ -11,29 +9,14 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Batch, Consumer, Destination, Heartbeat, State, Tally
+from ledger.models import Batch, Consumer, Heartbeat, State
 from ledger.queries import ageing, causes
+from ledger.queries.health import Health, of_all
 from ledger.sources.health import failing
 from ledger.web import batches, charts
 from ledger.web.access import Request, allow
 
 ROWS = 6  # In each of the page's lists.
-
-
-@dataclass(frozen=True)
-class Health:
-    destination: Destination
-    states: dict[str, int]
-    ages: ageing.Ageing
-    stuck: bool  # A record has been pending for longer than the deadline.
-
-    @property
-    def total(self) -> int:
-        return sum(self.states.values())
-
-    def trouble(self) -> tuple[int, ...]:
-        stopped = bool(self.destination.held_at), bool(self.destination.paused_at)
-        return *stopped, self.stuck, self.ages.overdue, self.ages.open, self.total
 
 
 @allow("viewer")
@@ -42,17 +25,14 @@ def overview(request: Request) -> HttpResponse:
     if span not in charts.SPANS:
         raise Problem(f"The span must be one of: {', '.join(charts.SPANS)}.")
     now = timezone.now()
-    destinations = list(Destination.objects.all())
-    if not destinations:
+    if not (health := sorted(of_all(now), key=Health.trouble, reverse=True)):
         return render(request, "ledger/overview/page.html")
-
-    health = sorted(health_of(destinations, now), key=Health.trouble, reverse=True)
-    states = {state: sum(each.states.get(state, 0) for each in health) for state in State.ALL}
+    states = {state: sum(each.states[state] for each in health) for state in State.ALL}
     waiting = [each for each in health if each.ages.open or each.ages.oldest_pending]
     stopped = [each for each in health if each.destination.held_at or each.destination.paused_at]
     chart, outcomes = charts.outcomes(charts.SPANS[span], now)
     context: dict[str, Any] = {
-        "destinations": len(destinations),
+        "destinations": len(health),
         "health": health[:ROWS],
         "stopped": stopped[:ROWS],
         "more_stopped": len(stopped[ROWS:]),
@@ -65,8 +45,8 @@ def overview(request: Request) -> HttpResponse:
         "total": sum(states.values()),
         "under_way": states[State.PENDING] + states[State.SENDING],
         "failed": sum(states[state] for state in State.OPEN if state != State.UNKNOWN),
-        "rejections": Tally.totals(Tally.REJECTION)["open"],
-        "consumer": _consumer(destinations),
+        "rejections": sum(each.rejections for each in health),
+        "consumer": _consumer(health),
         "causes": causes.top(now, ROWS),
         "batches": batches.with_open_failures(list(batches.listed(Batch.objects.order_by("-id"))[:ROWS])),
         "heartbeats": Heartbeat.objects.in_bulk([Heartbeat.BEAT, Heartbeat.WORKER, Heartbeat.VERIFY]),
@@ -78,21 +58,10 @@ def overview(request: Request) -> HttpResponse:
     return render(request, "ledger/overview/page.html", context)
 
 
-def health_of(destinations: list[Destination], now: datetime) -> list[Health]:
-    states = Tally.by("destination", Tally.STATE, subject=0)
-    ages = ageing.by_destination(destinations, now)
-    found = []
-    for destination in destinations:
-        own, pending = states[destination.pk], ages[destination.pk].oldest_pending
-        stuck = pending is not None and pending <= ageing.overdue_at(destination, now)
-        found.append(Health(destination, {s: own[s] for s in State.ALL if s in own}, ages[destination.pk], stuck))
-    return found
-
-
-def _consumer(destinations: list[Destination]) -> dict[str, int]:
-    """Empty where no consumer reports."""
-    counts: Counter[str] = Tally.totals(Tally.CONSUMER)
-    if not counts and not any(destination.policy.receipts for destination in destinations):
+def _consumer(health: list[Health]) -> dict[str, int]:
+    """Records by consumer status. Empty where no consumer reports."""
+    counts = sum((each.consumer for each in health), Counter[str]())
+    if not counts and not any(each.destination.policy.receipts for each in health):
         return {}
     statuses = Consumer.COMPLETED, Consumer.AWAITED, Consumer.FAILED, Consumer.SILENT, Consumer.DISMISSED
     return {status: counts[status] for status in statuses}

@@ -9,7 +9,7 @@ from django.urls import path
 
 from ledger.corrections import diffs
 from ledger.models import Activity, Import, Rejection, Revision, Tally
-from ledger.queries.export import check_format
+from ledger.queries.downloads import check_format
 from ledger.queries.rejections import dismiss_all, export
 from ledger.roles import Actor
 from ledger.text import plural

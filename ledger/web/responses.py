@@ -8,7 +8,7 @@ from django.urls import reverse
 from django.utils.http import content_disposition_header, url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect, trigger_client_event
 
-from ledger.queries.export import FORMATS
+from ledger.queries.downloads import FORMATS
 from ledger.web.access import Request
 
 

@@ -24,7 +24,6 @@ def small_steps(monkeypatch):
     monkeypatch.setattr(control, "SMALL", 5)
     monkeypatch.setattr(running, "STEP", 10)
     monkeypatch.setattr(previews, "COPY_STEP", 10)
-    monkeypatch.setattr(previews, "GAP", 0)
 
 
 def everything(verb=REQUEUE, actor=OPERATOR):

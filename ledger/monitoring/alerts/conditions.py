@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from ledger.models import Cause, Destination, Heartbeat, State, Tally
-from ledger.queries import ageing
+from ledger.models import Cause, Heartbeat, State, Tally
+from ledger.queries.health import of_all
 from ledger.sources.health import failing
 
 FORGOTTEN_AFTER = timedelta(hours=1)
@@ -30,20 +30,17 @@ def of_ledger() -> Iterator[Condition]:
 
 
 def of_destinations(now: datetime) -> Iterator[Condition]:
-    destinations = list(Destination.objects.all())
-    states, rejections = (Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.REJECTION))
-    ages = ageing.by_destination(destinations, now)
     sources = Counter(each.source.destination_id for each in failing())
-    for destination in destinations:
-        pk, own = destination.pk, states[destination.pk]
-        waiting, pending = own[State.PENDING] + own[State.RETRYING], ages[pk].oldest_pending
+    for health in of_all(now):
+        destination, pk, own = health.destination, health.destination.pk, health.states
+        waiting = own[State.PENDING] + own[State.RETRYING]
         if destination.held_at:
             yield Condition("held", pk, waiting, destination.hold_code)
         if destination.paused_at and now - destination.paused_at >= FORGOTTEN_AFTER:
             yield Condition("paused", pk, waiting)
-        if pending and pending <= ageing.overdue_at(destination, now):
+        if health.stuck:
             yield Condition("stuck", pk, own[State.PENDING])
-        counts = {"unknown": own[State.UNKNOWN], "overdue": ages[pk].overdue, "rejected": rejections[pk]["open"]}
+        counts = {"unknown": own[State.UNKNOWN], "overdue": health.ages.overdue, "rejected": health.rejections}
         counts["source"] = sources[pk]
         yield from (Condition(kind, pk, count) for kind, count in counts.items() if count)
 

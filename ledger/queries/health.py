@@ -1,0 +1,47 @@
+"""A destination's health. Pages, `status`, metrics and alerts all read it from here."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger.models import Destination, State, Tally
+from ledger.queries import ageing
+
+
+@dataclass(frozen=True)
+class Health:
+    destination: Destination
+    states: dict[str, int]  # Its records in every state.
+    consumer: Counter[str]  # Its records by consumer status.
+    rejections: int  # Rejected rows that need a person.
+    ages: ageing.Ageing
+    stuck: bool  # A record has been pending for longer than the deadline.
+
+    @property
+    def total(self) -> int:
+        return sum(self.states.values())
+
+    def trouble(self) -> tuple[int, ...]:
+        """A sort key that is highest for the destination that most needs a person."""
+        stopped = bool(self.destination.held_at), bool(self.destination.paused_at)
+        return *stopped, self.stuck, self.ages.overdue, self.ages.open, self.total
+
+
+def health_of(destinations: Sequence[Destination], now: datetime) -> list[Health]:
+    """Takes the same number of queries for any number of destinations."""
+    states, consumers, rejections = (
+        Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
+    )
+    ages, found = ageing.by_destination(destinations, now), []
+    for destination in destinations:
+        pk = destination.pk
+        pending = ages[pk].oldest_pending
+        stuck = pending is not None and pending <= ageing.overdue_at(destination, now)
+        counts = {state: states[pk][state] for state in State.ALL}
+        found.append(Health(destination, counts, consumers[pk], rejections[pk]["open"], ages[pk], stuck))
+    return found
+
+
+def of_all(now: datetime) -> list[Health]:
+    return health_of(list(Destination.objects.all()), now)
