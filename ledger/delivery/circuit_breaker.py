@@ -16,7 +16,7 @@ SUSPICIOUS_REFUSALS = 3  # Records refused, with none accepted since, before the
 LONGEST_PROBE_GAP = 14
 FIELDS = (
     *("held_at", "hold_code", "hold_reason", "probe_at", "probes"),
-    *("unclear_calls", "refused_records", "cleared_at"),
+    *("unclear_calls", "refused_records", "settings_proven_at"),
 )
 WITHDRAWN = Result(Verdict.UNSENT, "Withdrawn", "The batch was taken back before it was sent.")
 _UNCLEAR = {Verdict.UNKNOWN, Verdict.UNSENT}
@@ -41,7 +41,7 @@ def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> N
     destination.refused_records += sum(not row.refused_at for call in refused for row in call.rows)
     suspected = destination.refused_records or destination.unclear_calls or destination.held_at
     if suspected and any(Verdict.SUCCEEDED in verdicts_of(call) for call in answered):
-        destination.refused_records, destination.cleared_at = 0, now
+        destination.refused_records, destination.settings_proven_at = 0, now
     for call in answered:
         if trouble := _trouble(destination, call, now):
             hold(destination, trouble, now)
@@ -91,15 +91,15 @@ def _trouble(destination: Destination, call: Call, now: datetime) -> Result | No
 
 def _is_poison(destination: Destination, call: Call) -> bool:
     """Whether this is a record that has been set apart, and still fails although others have got through since."""
-    row, cleared_at = call.rows[0], destination.cleared_at
+    row, settings_proven_at = call.rows[0], destination.settings_proven_at
     set_apart = len(call.rows) == row.batch_limit == 1 and not destination.held_at
-    return bool(set_apart and cleared_at and row.first_failed_at and cleared_at > row.first_failed_at)
+    return bool(set_apart and settings_proven_at and row.first_failed_at and settings_proven_at > row.first_failed_at)
 
 
 def _judge_refusal(
     destination: Destination, reply: Reply, refusal: Result, refused_at: datetime, now: datetime
 ) -> Result | None:
-    cleared = destination.cleared_at and destination.cleared_at >= refused_at
+    cleared = destination.settings_proven_at and destination.settings_proven_at >= refused_at
     if cleared or destination.refused_records < SUSPICIOUS_REFUSALS:
         reply.failure = Result(Verdict.PERMANENT, refusal.code, refusal.message)
         return None
@@ -111,7 +111,7 @@ def _judge_refusal(
 
 def _pardon(destination: Destination, now: datetime) -> None:
     """The first records to be refused took the blame before there was a pattern to see."""
-    since = destination.cleared_at or datetime.fromtimestamp(0, now.tzinfo)
+    since = destination.settings_proven_at or datetime.fromtimestamp(0, now.tzinfo)
     blamed = Record.objects.filter(destination=destination, is_open=True, state=State.INVALID, refused_at__gt=since)
     reason = "Other records were refused in the same way, so the destination may be at fault."
     verbs.act(verbs.REQUEUE_INVALID, dict(blamed.values_list("id", "version")), SYSTEM, reason, now=now)

@@ -2,53 +2,24 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from typing import Any
 from urllib.parse import urlsplit
 
-from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.delivery import circuit_breaker
 from ledger.destinations.pairing import check_pairing
-from ledger.destinations.policy import PolicyForm
+from ledger.destinations.settings_forms import clean, forms_for
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Destination, Record, State, Tally
+from ledger.models.destination import common_names
 from ledger.providers import provider_class
 from ledger.providers.aws import AwsProvider
 from ledger.providers.base import TargetError
 from ledger.roles import Actor
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
-SWITCH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-
-
-def clean(form_classes: tuple[type[forms.Form], ...], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Checks settings against forms. One that is not given, or is given empty, takes its default."""
-    fields = {name: field for form in form_classes for name, field in form.base_fields.items()}
-    data = {name: field.initial for name, field in fields.items()}
-    for name, value in given.items():
-        if name not in fields:
-            close = get_close_matches(name, fields, 1)
-            hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(fields)}."
-            raise Problem(f"There is no setting called '{name}'. {hint}")
-        if value in ("", None):
-            continue
-        if isinstance(fields[name], forms.BooleanField):  # A checkbox takes any word, even "no", for yes.
-            if str(value).lower() not in SWITCH:
-                raise Problem(f"{name}: Give true or false.")
-            value = SWITCH[str(value).lower()]
-        data[name] = value
-    bound = [form(data) for form in form_classes]
-    errors = {
-        "" if name == "__all__" else name: " ".join(map(str, listed))
-        for form in bound
-        for name, listed in form.errors.items()
-    }
-    if errors:
-        raise BadFields(" ".join(f"{name}: {error}" if name else error for name, error in errors.items()), **errors)
-    return {name: value for form in bound for name, value in form.cleaned_data.items()}
 
 
 def check_name(name: str) -> None:
@@ -75,10 +46,13 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
     """Sets the settings given, and keeps the rest."""
     actor.require("admin")
     old, new = destination.settings, _clean(destination.kind, destination.settings | dict(settings))
-    changed = [name for name in new if new[name] != old.get(name)]
+    changed = [name for name in new if name in old and new[name] != old[name]]
     draft = Destination(name=destination.name, kind=destination.kind, settings=new, facts=destination.facts)
     # The policy can be changed while the provider is down, which is when that is most needed.
-    if set(changed) - set(PolicyForm.base_fields) or "receipts" in changed:
+    if (
+        destination.provider.Settings.base_fields.keys() & changed
+        or draft.policy.receipts != destination.policy.receipts
+    ):
         draft = _inspected(draft)
     with transaction.atomic():
         destination = Destination.objects.select_for_update().get(pk=destination.pk)
@@ -86,7 +60,7 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
             raise Problem("Someone else has just changed this destination. Look again, and repeat your change.")
         _check_change(destination, draft, changed)
         probe_at = destination.held_at and timezone.now()
-        Destination.objects.filter(pk=destination.pk).update(settings=new, facts=draft.facts, probe_at=probe_at)
+        Destination.objects.filter(pk=destination.pk).update(**_stored(draft), facts=draft.facts, probe_at=probe_at)
         if changed:
             told = open_settings(destination) - {"schema"}
             what = ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" if n in told else n for n in changed)
@@ -96,11 +70,9 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
 
 def test(destination: Destination, strict: bool = False) -> Destination:
     """Asks the provider about the target again, and keeps what it says, such as a new size limit."""
-    draft = _inspected(
-        Destination(kind=destination.kind, settings=destination.settings, facts=destination.facts), strict
-    )
+    draft = _inspected(Destination(kind=destination.kind, **_stored(destination), facts=destination.facts), strict)
     _check_change(destination, draft, [])
-    Destination.objects.filter(pk=destination.pk, settings=destination.settings).update(facts=draft.facts)
+    Destination.objects.filter(pk=destination.pk, **_stored(destination)).update(facts=draft.facts)
     return Destination.objects.get(pk=destination.pk)
 
 
@@ -133,7 +105,7 @@ def resume(destination: Destination, actor: Actor, reason: str = "") -> None:
         destination.paused_at, destination.paused_by = None, ""
         if destination.held_at:
             destination.probe_at, destination.probes = now, 0
-            destination.refused_records, destination.cleared_at = 0, now
+            destination.refused_records, destination.settings_proven_at = 0, now
         destination.save(update_fields=["paused_at", "paused_by", *circuit_breaker.FIELDS])
         Activity.log(actor, "resumed", f"Resumed {destination}", reason, destination=destination)
 
@@ -164,12 +136,16 @@ def unknowns_in_words(destination: Destination) -> str:
 def open_settings(destination: Destination) -> set[str]:
     """Those that every role may read. Outside AWS, an address or a header can itself be what lets one in."""
     provider = destination.provider
-    return {*PolicyForm.base_fields, *(provider.Settings.base_fields if isinstance(provider, AwsProvider) else ())}
+    return {
+        *common_names(type(provider)),
+        *(provider.Settings.base_fields if isinstance(provider, AwsProvider) else ()),
+    }
 
 
 def fixed_settings(destination: Destination) -> tuple[str, ...]:
     """Those that cannot change once it has records."""
-    return "id_field", *destination.provider.fixed_settings
+    id_field = next(public for public, name in common_names(type(destination.provider)).items() if name == "id_field")
+    return id_field, *destination.provider.fixed_settings
 
 
 def target_for(destination: Destination, actor: Actor) -> str:
@@ -179,7 +155,11 @@ def target_for(destination: Destination, actor: Actor) -> str:
 
 
 def _clean(kind: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    return clean((provider_class(kind).Settings, PolicyForm), settings)
+    return clean(forms_for(provider_class(kind)), settings)
+
+
+def _stored(destination: Destination) -> dict[str, Any]:
+    return {"kind_settings": destination.kind_settings, "common_settings": destination.common_settings}
 
 
 def _inspected(draft: Destination, strict: bool = False) -> Destination:
@@ -191,7 +171,7 @@ def _inspected(draft: Destination, strict: bool = False) -> Destination:
         if strict:
             raise
         facts = draft.facts  # Credentials that may only send are enough.
-    draft = Destination(name=draft.name, kind=draft.kind, settings=draft.settings, facts=facts)
+    draft = Destination(name=draft.name, kind=draft.kind, **_stored(draft), facts=facts)
     if draft.policy.receipts and not draft.provider.contract.carries_receipts:
         raise BadFields(receipts=f"A destination of kind {draft.kind} has nowhere to carry a receipt token.")
     return draft

@@ -7,7 +7,6 @@ from ledger.models.batch import Batch as Batch
 from ledger.models.batch import Outcome as Outcome
 from ledger.models.batch import Resolution as Resolution
 from ledger.models.destination import Destination as Destination
-from ledger.models.destination import Policy as Policy
 from ledger.models.heartbeat import Heartbeat as Heartbeat
 from ledger.models.history import Activity as Activity
 from ledger.models.history import History as History
@@ -17,6 +16,7 @@ from ledger.models.maintenance import DeferredPrune as DeferredPrune
 from ledger.models.maintenance import Measurement as Measurement
 from ledger.models.maintenance import PrunedCorrection as PrunedCorrection
 from ledger.models.maintenance import Retention as Retention
+from ledger.models.policy import Policy as Policy
 from ledger.models.record import Cause as Cause
 from ledger.models.record import Consumer as Consumer
 from ledger.models.record import GroupPlace as GroupPlace

@@ -32,7 +32,7 @@ class Channel(models.Model):
     name = models.TextField(unique=True)
     url = models.TextField()  # A secret.
     service = models.TextField()  # All that is shown of the URL.
-    kinds = models.JSONField(default=list)
+    kinds = models.JSONField(null=True)  # The kinds of alert that it wants. Null for all, future ones included.
     site = models.TextField()  # Where its admin had BatchOps open: for links, unless BATCHOPS_URL is set.
     created_at = models.DateTimeField()
 
@@ -47,3 +47,6 @@ class Channel(models.Model):
 
     class Meta:
         ordering = ["name"]
+
+    def wants(self, kind: str) -> bool:
+        return self.kinds is None or kind in self.kinds

@@ -1,52 +1,47 @@
 """Where records go, under which policy, and how that is going."""
 
+from collections.abc import Mapping
 from functools import cached_property, lru_cache
+from typing import Any
 
 import msgspec
 from django.db import models
 
 from ledger.errors import Problem
+from ledger.models.policy import Policy
+from ledger.models.settings import with_defaults
 from ledger.providers import provider_class
 from ledger.providers.base import Provider
 from ledger.providers.missing import Missing
 from ledger.text import storable
 
 
-class Policy(msgspec.Struct, frozen=True):
-    """The settings that every destination has. Times are in seconds."""
-
-    id_field: str = ""
-    reference_field: str = ""
-    max_attempts: int = 8
-    backoff: float = 1
-    timeout: float = 10
-    concurrency: int = 32
-    rate: float | None = None
-    linger: float = 0.05
-    on_unknown: str = "hold"
-    schema: str = ""  # As text, so that its numbers stay exact.
-    deadline: float = 4 * 3600
-    receipts: bool = False
-
-
 class Destination(models.Model):
+    """One operation at one provider, with its settings and the state of its circuit breaker."""
+
     name = models.SlugField(max_length=64, unique=True)
     kind = models.TextField()
-    settings = models.JSONField(default=dict)  # The policy and the kind's own.
+    # Stored apart, so that a kind's setting and a common one can share a name. Read them through `settings`,
+    # `policy` or `provider`, which fill in the defaults.
+    kind_settings = models.JSONField(default=dict)
+    common_settings = models.JSONField(default=dict)
     facts = models.JSONField(default=dict)  # What the provider said of the target.
     created_at = models.DateTimeField(auto_now_add=True)
 
     paused_at = models.DateTimeField(null=True)
     paused_by = models.TextField(default="")
 
+    # The circuit breaker: see `delivery.circuit_breaker`.
     held_at = models.DateTimeField(null=True)
     hold_code = models.TextField(default="")
     hold_reason = models.TextField(default="")
-    probe_at = models.DateTimeField(null=True)
-    probes = models.IntegerField(default=0)
-    unclear_calls = models.IntegerField(default=0)  # In a row.
-    refused_records = models.IntegerField(default=0)  # In calls refused whole, since anything was last accepted.
-    cleared_at = models.DateTimeField(null=True)  # When its settings were last shown not to be why.
+    probe_at = models.DateTimeField(null=True)  # When the hold is next put to the test.
+    probes = models.IntegerField(default=0)  # Made during this hold.
+    unclear_calls = models.IntegerField(default=0)  # Calls in a row that got no clear answer.
+    refused_records = models.IntegerField(default=0)  # Records in calls refused whole, since one was last accepted.
+    # When it last accepted a record while under suspicion, or an operator resumed it. A record that was failing
+    # before then, and still does, is itself at fault.
+    settings_proven_at = models.DateTimeField(null=True)
 
     rate_used_until = models.DateTimeField(null=True)
 
@@ -64,14 +59,26 @@ class Destination(models.Model):
         hint = f"Choose from: {names}." if names else "Add one with `batchops destination add`."
         raise Problem(f"There is no destination called '{storable(name, 80)}'. {hint}")
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting, under the name that people give it by."""
+        kind = kind_class(self.kind)
+        common = {public: getattr(self.policy, name) for public, name in common_names(kind).items()}
+        return with_defaults(kind.Settings, self.kind_settings) | common
+
+    @settings.setter
+    def settings(self, given: Mapping[str, Any]) -> None:
+        names = common_names(kind_class(self.kind))
+        self.kind_settings = {name: value for name, value in given.items() if name not in names}
+        self.common_settings = {names[name]: value for name, value in given.items() if name in names}
+
     @cached_property
     def policy(self) -> Policy:
-        return msgspec.convert(self.settings, Policy)
+        return msgspec.convert(self.common_settings, Policy)
 
     @cached_property
     def provider(self) -> Provider:
-        settings = msgspec.structs.asdict(self.policy) | self.settings
-        return _provider(self.kind, msgspec.json.encode([settings, self.facts], order="sorted"))
+        return _provider(self.kind, msgspec.json.encode([self.kind_settings, self.policy, self.facts], order="sorted"))
 
     @property
     def condition(self) -> str:
@@ -79,14 +86,25 @@ class Destination(models.Model):
 
     @property
     def target(self) -> str:
-        return str(self.settings.get(self.provider.target_settings[0], ""))
+        return str(self.provider.settings.get(self.provider.target_settings[0], ""))
+
+
+def kind_class(kind: str) -> type[Provider]:
+    """The class of a stored kind, or a stand-in if its package has gone."""
+    try:
+        return provider_class(kind)
+    except (Problem, ImportError):
+        return Missing
+
+
+def common_names(kind: type[Provider]) -> dict[str, str]:
+    """The policy's fields, by the names that people give: `common.NAME` where the kind has a NAME of its own."""
+    return {f"common.{name}" if name in kind.Settings.base_fields else name: name for name in Policy.__struct_fields__}
 
 
 @lru_cache(maxsize=512)
 def _provider(kind: str, configuration: bytes) -> Provider:
-    """Shared while the settings stay the same, so that connections stay open."""
-    try:
-        found = provider_class(kind)
-    except (Problem, ImportError):
-        found = Missing
-    return found(*msgspec.json.decode(configuration))
+    """A provider that is shared while the settings stay the same, so that its connections stay open."""
+    found, (own, common, facts) = kind_class(kind), msgspec.json.decode(configuration)
+    # `own` comes first too, for whatever a form's `clean` has stored beside its fields.
+    return found(own | common | with_defaults(found.Settings, own), facts)

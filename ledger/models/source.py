@@ -1,8 +1,10 @@
 """Queues that records are read from, and the messages that are still to be deleted from them."""
 
 from functools import cached_property
+from typing import Annotated
 
 import msgspec
+from django import forms
 from django.db import models
 from django.db.models import Q
 
@@ -10,6 +12,7 @@ from ledger.models.destination import Destination
 from ledger.models.fields import LOOSE, KeyField
 from ledger.models.imports import Rejection
 from ledger.models.record import Record
+from ledger.models.settings import Setting
 
 
 class Acknowledge:
@@ -19,12 +22,32 @@ class Acknowledge:
     SUCCEEDED = "succeeded"
     COMPLETED = "completed"
 
+    WHEN = {
+        RECORDED: "as soon as the ledger has it",
+        SUCCEEDED: "once its record has succeeded or been discarded",
+        COMPLETED: "once its consumer has completed it, or it has been discarded",
+    }
+
 
 class SourcePolicy(msgspec.Struct, frozen=True):
-    acknowledge: str = Acknowledge.SUCCEEDED
-    dead_letter: bool = False
-    max_in_flight: int = 10_000
-    concurrency: int = 16
+    """A source's settings, other than where its queue is."""
+
+    # fmt: off
+    acknowledge: Annotated[str, Setting(forms.ChoiceField(
+        label="Delete a message",
+        choices=list(Acknowledge.WHEN.items()),
+        error_messages={"invalid_choice": "Choose recorded, succeeded or completed."},
+    ))] = Acknowledge.SUCCEEDED
+    dead_letter: Annotated[bool, Setting(forms.BooleanField(
+        required=False, help_text="Its messages come in as open failures."
+    ))] = False
+    max_in_flight: Annotated[int, Setting(forms.IntegerField(
+        min_value=1, max_value=100_000, help_text="Polling stops while this many messages wait to be deleted."
+    ))] = 10_000
+    concurrency: Annotated[int, Setting(forms.IntegerField(
+        min_value=1, max_value=64, help_text="Receives in flight in each worker process."
+    ))] = 16
+    # fmt: on
 
 
 class Source(models.Model):

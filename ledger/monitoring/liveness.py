@@ -14,7 +14,7 @@ UNABANDONED_FOR = timedelta(minutes=1)
 # For each active destination: its next due record, the next record of a group that needs a head, and its last batch.
 _NEXT = "FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1"
 _LAST = "FROM ledger_batch WHERE destination_id BETWEEN d.id AND d.id ORDER BY destination_id DESC, id DESC LIMIT 1"
-_WORK = f"""FROM (SELECT id, CAST(settings AS text) AS settings,
+_WORK = f"""FROM (SELECT id, CAST(common_settings AS text) AS settings,
     (SELECT CASE WHEN due_at > updated_at THEN due_at ELSE updated_at END {_NEXT}) AS due,
     (SELECT updated_at FROM ledger_record WHERE destination_id = d.id AND place = 'waiting' AND group_key = (
         SELECT group_key FROM ledger_groupwakeup WHERE destination_id = d.id ORDER BY id LIMIT 1

@@ -3,49 +3,36 @@
 from collections.abc import Mapping
 from typing import Any
 
-from django import forms
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from ledger.destinations.manage import check_name, clean
+from ledger.destinations.manage import check_name
 from ledger.destinations.pairing import check_pairing, same_queue
+from ledger.destinations.settings_forms import clean, form_of
 from ledger.errors import Problem
 from ledger.models import Acknowledge, Activity, Destination, Source, SourceMessage, SourcePolicy
+from ledger.models.settings import declared, with_defaults
 from ledger.providers.base import TargetError
 from ledger.providers.sqs import SqsSettings
 from ledger.roles import Actor
 from ledger.sources.sqs_reader import reader_for
 from ledger.text import storable
 
-DEFAULTS = SourcePolicy()
 FIXED = ("queue_url", "dead_letter")
 # Seconds: long enough to extend in time, and short enough that what a killed worker had received soon comes back.
 LEAST_VISIBILITY, MOST_VISIBILITY = 5, 60
 
 
-class SourceForm(SqsSettings):
+class QueueForm(SqsSettings):
     group_field = attributes = None  # type: ignore[assignment]
 
-    acknowledge = forms.ChoiceField(
-        label="Delete a message",
-        initial=DEFAULTS.acknowledge,
-        choices=[
-            (Acknowledge.RECORDED, "as soon as the ledger has it"),
-            (Acknowledge.SUCCEEDED, "once its record has succeeded or been discarded"),
-            (Acknowledge.COMPLETED, "once its consumer has completed it, or it has been discarded"),
-        ],
-        error_messages={"invalid_choice": "Choose recorded, succeeded or completed."},
-    )
-    dead_letter = forms.BooleanField(required=False, help_text="Its messages come in as open failures.")
-    max_in_flight = forms.IntegerField(
-        initial=DEFAULTS.max_in_flight,
-        min_value=1,
-        max_value=100_000,
-        help_text="Polling stops while this many messages wait to be deleted.",
-    )
-    concurrency = forms.IntegerField(
-        initial=DEFAULTS.concurrency, min_value=1, max_value=64, help_text="Receives in flight in each worker process."
-    )
+
+FORMS = QueueForm, form_of({name: setting.field for name, setting in declared(SourcePolicy).items()})
+
+
+def settings_of(source: Source) -> dict[str, Any]:
+    """Every setting, as stored or else by default."""
+    return {name: value for form in FORMS for name, value in with_defaults(form, source.settings).items()}
 
 
 def named(name: str) -> Source:
@@ -62,7 +49,7 @@ def add(name: str, destination: Destination, settings: Mapping[str, Any], actor:
     taken = Problem(f"There is already a source called '{name}'.")
     if Source.objects.filter(name=name).exists():
         raise taken
-    source = Source(name=name, destination=destination, settings=clean((SourceForm,), settings), due_at=timezone.now())
+    source = Source(name=name, destination=destination, settings=clean(FORMS, settings), due_at=timezone.now())
     _check(source)
     source.visibility = _visibility(source)
     try:
@@ -77,7 +64,8 @@ def add(name: str, destination: Destination, settings: Mapping[str, Any], actor:
 def change(source: Source, settings: Mapping[str, Any], actor: Actor) -> Source:
     """Sets the settings given, and keeps the rest."""
     actor.require("admin")
-    old, new = source.settings, clean((SourceForm,), source.settings | dict(settings))
+    old = settings_of(source)
+    new = clean(FORMS, old | dict(settings))
     changed = [name for name in new if new[name] != old.get(name)]
     if fixed := [name for name in changed if name in FIXED]:
         raise Problem(f"{fixed[0]} cannot change. Remove the source and add a new one.")
@@ -86,7 +74,7 @@ def change(source: Source, settings: Mapping[str, Any], actor: Actor) -> Source:
     # The policy can be changed while the queue is out of reach.
     visibility = _visibility(draft) if set(changed) - set(SourcePolicy.__struct_fields__) else source.visibility
     with transaction.atomic():
-        unchanged = Source.objects.filter(pk=source.pk, settings=old)
+        unchanged = Source.objects.filter(pk=source.pk, settings=source.settings)
         if not unchanged.update(settings=new, visibility=visibility, retry_at=None, due_at=timezone.now()):
             raise Problem("Someone else has just changed this source. Look again, and repeat your change.")
         if changed:
@@ -123,9 +111,8 @@ def remove(source: Source, actor: Actor) -> None:
 
 def in_words(source: Source) -> str:
     """What will happen to its messages."""
-    when = dict(SourceForm.base_fields["acknowledge"].choices)[source.policy.acknowledge]  # type: ignore[attr-defined]
     sentences = ["Messages come in as open failures."] if source.policy.dead_letter else []
-    sentences.append(f"A message is deleted {when}.")
+    sentences.append(f"A message is deleted {Acknowledge.WHEN[source.policy.acknowledge]}.")
     if source.settings["queue_url"].endswith(".fifo") and not source.destination.provider.contract.ordered:
         sentences.append(f"The queue is FIFO, but {source.destination} keeps no order.")
     return " ".join(sentences)

@@ -27,7 +27,7 @@ class Findings(Struct, gc=False):
 class Checks:
     def __init__(self, destination: Destination) -> None:
         self.provider, self.policy = destination.provider, destination.policy
-        self.grouped = bool(self.provider.contract.ordered or destination.settings.get("group_field"))
+        self.grouped = bool(self.provider.contract.ordered or self.provider.settings.get("group_field"))
 
     def examine(
         self, event_id: str, payload: str, document: Any, attributes: Attributes | None = None, group: str = ""

@@ -46,7 +46,9 @@ def listing(request: Request) -> HttpResponse:
     cleared = Alert.objects.filter(cleared_at__isnull=False).select_related("destination").order_by("-cleared_at")
     alerts = [*firing[:SHOWN], *cleared[:10]]
     context = {
-        "channels": [(each, [KINDS[kind].label for kind in each.kinds]) for each in Channel.objects.all()],
+        "channels": [
+            (each, [k.label for name, k in KINDS.items() if each.wants(name)]) for each in Channel.objects.all()
+        ],
         "kinds": len(KINDS),
         "alerts": [(alert, wording.sentence(alert), wording.path(alert)) for alert in alerts],
         "more": max(0, firing.count() - SHOWN),
@@ -58,7 +60,8 @@ def listing(request: Request) -> HttpResponse:
 @allow("admin")
 def edit(request: Request, pk: int | None = None) -> HttpResponse:
     channel = None if pk is None else get_object_or_404(Channel, pk=pk)
-    form = ChannelForm(posted(request), initial={"name": channel.name, "kinds": channel.kinds} if channel else {})
+    initial = {"name": channel.name, "kinds": list(filter(channel.wants, KINDS))} if channel else {}
+    form = ChannelForm(posted(request), initial=initial)
     if channel:
         form.fields["url"].required = False
         form.fields["url"].help_text = f"Leave it empty to keep the present one ({channel.service})."

@@ -1,75 +1,99 @@
-"""The form for a destination, made from its kind's settings and the policy."""
+"""The page's form for a destination: its name, and the forms of its settings as commands use them."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from django import forms
-from django.forms.utils import ErrorDict
 from django.http import QueryDict
 
 from ledger.destinations import manage
-from ledger.destinations.policy import PolicyForm
+from ledger.destinations.settings_forms import bind, forms_for
 from ledger.errors import Problem
-from ledger.models import Destination, Tally
+from ledger.models import Destination, Policy, Tally
+from ledger.models.destination import common_names
+from ledger.models.settings import declared
 from ledger.providers import provider_class
+from ledger.roles import Actor
 from ledger.transitions.causes import digest
 
-RECORD_SETTINGS = ("id_field", "reference_field", "schema")
-FAILURE_SETTINGS = ("on_unknown", "deadline", "receipts")
+
+class NameForm(forms.Form):
+    name = forms.CharField(help_text="For commands and the API, such as orders. It cannot change.")
 
 
-class DestinationForm(forms.Form):
-    """Only shows and collects: `destinations` does the checking, as it does for the command line."""
+class VersionForm(forms.Form):
+    seen = forms.CharField(widget=forms.HiddenInput)  # The settings that the page was opened on.
+
+
+class DestinationForm:
+    """Three forms drawn as one. The first has the name of a new destination, or the version of an existing one."""
 
     def __init__(self, data: QueryDict | None, kind: str, destination: Destination | None = None) -> None:
-        super().__init__(data, initial=dict(destination.settings) if destination else {})
-        self.destination, self.provider = (
-            destination,
-            type(destination.provider) if destination else provider_class(kind),
+        self.destination, self.kind = destination, type(destination.provider) if destination else provider_class(kind)
+        classes, stored = forms_for(self.kind), destination.settings if destination else {}
+        in_use = destination and Tally.totals(Tally.STATE, subject=0, destination=destination)
+        fixed = manage.fixed_settings(destination) if destination and in_use else ()
+        # Shown as 5, not 5.0.
+        initial = {name: int(v) if isinstance(v, float) and v.is_integer() else v for name, v in stored.items()}
+        blank = [form(initial=initial) for form in classes]
+        self.given = (
+            {} if data is None else {f.name: _typed(f, data) for form in blank for f in form if f.name not in fixed}
         )
-        self.own, self.policy = self.provider.Settings().fields, PolicyForm().fields
-        self.fields |= self.own | self.policy
-        for name, field in self.fields.items():
-            field.widget.attrs |= {"spellcheck": "false", "autocapitalize": "off"}
-            if field.initial not in (None, "") and isinstance(field.widget, forms.TextInput | forms.NumberInput):
-                field.required = False  # Left empty, it takes its default.
-                field.widget.attrs["placeholder"] = field.prepare_value(field.initial)
-            if isinstance(self.initial.get(name), float) and self.initial[name].is_integer():
-                self.initial[name] = int(self.initial[name])
-        self.fields["schema"].widget.attrs |= {"rows": 4, "class": "mono"}
-        if destination:
-            self.fields["seen"] = forms.CharField(widget=forms.HiddenInput, initial=_version(destination))
-            self._lock_fixed(destination)
-        else:
-            self.fields["name"] = forms.CharField(
-                help_text="For commands and the API, such as orders. It cannot change."
-            )
+        self.own, self.common = blank if data is None else bind(classes, stored | self.given)
+        self.head = VersionForm(data, initial={"seen": _version(destination)}) if destination else NameForm(data)
+        self.forms = self.head, self.own, self.common
+        for form in (self.own, self.common):
+            form.initial = initial
+            for name, field in form.fields.items():
+                _dress(field, name in fixed)
 
-    def full_clean(self) -> None:
-        self._errors, self.cleaned_data = ErrorDict(), {}
+    def __iter__(self) -> Iterator[forms.BoundField]:
+        return (field for form in self.forms for field in form)
+
+    def is_valid(self) -> bool:
+        return self.head.is_bound and not self.errors
+
+    @property
+    def fields(self) -> dict[str, forms.Field]:
+        return {field.name: field.field for field in self}
+
+    @property
+    def errors(self) -> dict[str, Any]:
+        return {name: errors for form in self.forms for name, errors in form.errors.items()}
+
+    def non_field_errors(self) -> list[Any]:
+        return [error for form in self.forms for error in form.non_field_errors()]
+
+    def add_error(self, name: str | None, error: str) -> None:
+        next((form for form in self.forms if name in form.fields), self.head).add_error(name, error)
 
     def sections(self) -> dict[str, list[forms.BoundField]]:
-        sending = [name for name in self.policy if name not in RECORD_SETTINGS + FAILURE_SETTINGS]
-        names = {
-            "Target": [*([] if self.destination else ["name"]), *self.own],
-            "Records": RECORD_SETTINGS,
-            "Failures": FAILURE_SETTINGS,
-            "Sending": sending,
-        }
-        return {heading: [self[name] for name in listed] for heading, listed in names.items()}
+        found = {"Target": [*self.head.visible_fields(), *self.own]}
+        for public, name in common_names(self.kind).items():
+            found.setdefault(declared(Policy)[name].section, []).append(self.common[public])
+        return found
 
-    def settings(self) -> dict[str, Any]:
-        if self.destination and self["seen"].data != _version(self.destination):
+    def save(self, kind: str, actor: Actor) -> Destination:
+        if not self.destination:
+            return manage.add(self.head.cleaned_data["name"], kind, self.given, actor)
+        if self.head.cleaned_data["seen"] != _version(self.destination):
             raise Problem("Someone else has changed this destination since you opened it. Reload, and try again.")
-        given = {name: self[name].data for name, field in (self.own | self.policy).items() if not field.disabled}
-        # Browsers send every line break as CRLF.
-        return {name: value.replace("\r\n", "\n") if isinstance(value, str) else value for name, value in given.items()}
+        return manage.change(self.destination, self.given, actor)
 
-    def _lock_fixed(self, destination: Destination) -> None:
-        if Tally.totals(Tally.STATE, subject=0, destination=destination):
-            for name in self.fields.keys() & manage.fixed_settings(destination):
-                self.fields[name].disabled = True
-                self.fields[name].help_text = "Fixed, now that the destination has records."
+
+def _typed(field: forms.BoundField, data: QueryDict) -> Any:
+    value = field.field.widget.value_from_datadict(data, {}, field.html_name)
+    return value.replace("\r\n", "\n") if isinstance(value, str) else value  # Browsers send each line break as CRLF.
+
+
+def _dress(field: forms.Field, fixed: bool) -> None:
+    field.widget.attrs |= {"spellcheck": "false", "autocapitalize": "off"}
+    if field.initial not in (None, "") and isinstance(field.widget, forms.TextInput | forms.NumberInput):
+        field.required = False  # Left empty, it takes its default.
+        field.widget.attrs["placeholder"] = field.prepare_value(field.initial)
+    if fixed:
+        field.disabled, field.help_text = True, "Fixed, now that the destination has records."
 
 
 def _version(destination: Destination) -> str:

@@ -55,9 +55,9 @@ def detail(request: Request, name: str) -> HttpResponse:
 @allow("admin")
 def add(request: Request, kind: str = "sqs") -> HttpResponse:
     form = DestinationForm(posted(request), kind)
-    if form.is_bound:
+    if form.is_valid():
         with explaining(form):
-            added = manage.add((form["name"].data or "").strip(), kind, form.settings(), request.actor)
+            added = form.save(kind, request.actor)
             return done(request, f"Added {added}.", reverse("destination", args=[added.name]))
     labels = {each: provider_class(each).label for each in kinds()}
     return render(request, "ledger/destinations/form.html", {"form": form, "kind": kind, "kinds": labels})
@@ -67,9 +67,9 @@ def add(request: Request, kind: str = "sqs") -> HttpResponse:
 def edit(request: Request, name: str) -> HttpResponse:
     destination = get_object_or_404(Destination, name=name)
     form = DestinationForm(posted(request), destination.kind, destination)
-    if form.is_bound:
+    if form.is_valid():
         with explaining(form):
-            manage.change(destination, form.settings(), request.actor)
+            form.save(destination.kind, request.actor)
             return done(request, f"Saved {destination}.", reverse("destination", args=[name]))
     return render(request, "ledger/destinations/form.html", {"form": form, "destination": destination})
 

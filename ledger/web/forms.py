@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
@@ -9,6 +10,9 @@ from django.http import HttpRequest, QueryDict
 
 from ledger.errors import BadFields, Problem
 from ledger.roles import Forbidden
+
+if TYPE_CHECKING:
+    from ledger.web.destination_form import DestinationForm
 
 
 class Renderer(TemplatesSetting):
@@ -22,7 +26,7 @@ def posted(request: HttpRequest) -> QueryDict | None:
 
 
 @contextmanager
-def explaining(form: forms.Form) -> Iterator[None]:
+def explaining(form: "forms.Form | DestinationForm") -> Iterator[None]:
     """Ends the block at a Problem, and puts that on the form: at the fields that it names, or else at the top."""
     try:
         yield

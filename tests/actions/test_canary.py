@@ -84,7 +84,7 @@ def test_records_that_were_out_when_it_stopped_still_get_their_result(failed, tu
 
 def test_throttled_records_are_waited_for(failed, turn):
     bench = failed(60)
-    Destination.objects.update(settings=bench.destination.settings | {"max_attempts": 8, "backoff": 100})
+    Destination.objects.update(common_settings=bench.destination.common_settings | {"max_attempts": 8, "backoff": 100})
     bench.destination = Destination.objects.get()
     action = turn(begin())
     bench.answer("throttled")
@@ -98,7 +98,7 @@ def test_throttled_records_are_waited_for(failed, turn):
 @pytest.mark.parametrize(("retried", "sent"), [(4, 170), (5, 70)])
 def test_no_more_go_while_enough_to_halt_it_are_being_retried(failed, turn, retried, sent):
     bench = failed(300)
-    Destination.objects.update(settings=bench.destination.settings | {"max_attempts": 8, "backoff": 100})
+    Destination.objects.update(common_settings=bench.destination.common_settings | {"max_attempts": 8, "backoff": 100})
     bench.destination, action = Destination.objects.get(), turn(begin())
     bench.answer("succeeded")
     turn(action)

@@ -1,8 +1,11 @@
 import pytest
+from django import forms
 
 from ledger.destinations import manage
 from ledger.errors import Problem
 from ledger.models import Activity, Destination
+from ledger.providers import BUILT_IN
+from ledger.providers.http import Http
 from ledger.roles import SYSTEM, Actor
 from ledger.sandbox import marker
 from tests.support.ledger import orders
@@ -69,3 +72,32 @@ def test_a_target_changes_only_while_paused_with_nothing_in_doubt(destination, s
     assert manage.change(clear, move, SYSTEM).target == move["queue_url"]
     with pytest.raises(Problem, match="in doubt"):
         manage.change(doubtful, move, SYSTEM)
+
+
+@pytest.mark.parametrize("kind", BUILT_IN)
+def test_a_setting_that_a_later_release_adds_takes_its_default(destination, client_as, kind):
+    added, admin = destination(kind=kind), client_as("admin")
+    complete, fields = added.settings, added.provider.Settings.base_fields
+    needed = {name: value for name, value in added.kind_settings.items() if value != (fields[name].initial or "")}
+    Destination.objects.update(kind_settings=needed, common_settings={})
+    found = Destination.objects.get()
+    assert (found.settings, found.provider.contract) == (complete, added.provider.contract)
+    assert {admin.get(f"/destinations/{page}").status_code for page in ("", "orders/", "orders/edit/")} == {200}
+
+
+def test_a_retired_setting_blocks_no_change(destination):
+    added = destination(kind="http")
+    Destination.objects.update(kind_settings=added.kind_settings | {"style": "old"}, common_settings={"pace": 3})
+    changed = manage.change(Destination.objects.get(), {"rate": 5}, SYSTEM)
+    assert changed.settings == added.settings | {"rate": 5}
+
+
+def test_a_kinds_setting_does_not_collide_with_a_common_one(destination, client_as, monkeypatch):
+    class Settings(Http.Settings):
+        rate = forms.CharField(initial="standard")
+
+    monkeypatch.setattr(Http, "Settings", Settings)
+    added = destination(kind="http", rate="express", **{"common.rate": 5})
+    assert (added.provider.settings["rate"], added.policy.rate) == ("express", 5)
+    page = client_as("admin").get("/destinations/orders/edit/").text
+    assert 'name="rate" value="express"' in page and 'name="common.rate" value="5"' in page

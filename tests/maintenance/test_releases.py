@@ -39,6 +39,12 @@ RENAMED = {
     "ledger_vacancy": "ledger_groupwakeup",
     "ledger_pulse": "ledger_heartbeat",
     "turn": "place",
+    "cleared_at": "settings_proven_at",
+}
+# Columns whose values they rewrite. test_migrations.py checks what becomes of those.
+REWRITTEN = {
+    "django_content_type": ["model"],
+    "ledger_destination": ["settings"],
 }
 
 
@@ -83,10 +89,14 @@ def test_migrations_keep_every_row(dump, embedded):
     """A migration that means to drop or rewrite a column says so here."""
     with closing(sqlite3.connect(unpack(dump, embedded))) as store:
         columns = columns_of(store)
-        columns["django_content_type"].remove("model")
+        for table, names in REWRITTEN.items():
+            columns[table] = [name for name in columns[table] if name not in names]
         before = rows_of(store, columns)
         embedded.run("migrate")
-        renamed = {RENAMED.get(table, table): [RENAMED.get(n, n) for n in names] for table, names in columns.items()}
+        renamed = {
+            RENAMED.get(table, table): [n if table == "ledger_alert" else RENAMED.get(n, n) for n in names]
+            for table, names in columns.items()
+        }
         after = rows_of(store, renamed)
     assert {table: lost for table in before if (lost := before[table] - after[RENAMED.get(table, table)])} == {}
     embedded.python(USE_IT)

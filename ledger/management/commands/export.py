@@ -4,7 +4,8 @@ from typing import Any
 
 from ledger.management import base
 from ledger.management.choosing import add_filters, filters_of
-from ledger.queries.export import FORMATS, export_filtered
+from ledger.queries.downloads import FORMATS
+from ledger.queries.export import export_filtered
 from ledger.queries.filters import ALL
 from ledger.text import printable
 

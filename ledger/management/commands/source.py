@@ -28,7 +28,7 @@ class Command(base.Command):
             if verb == "add":
                 command.add_argument("destination")
             if verb in ("add", "set"):
-                settings = ", ".join(manage.SourceForm.base_fields)
+                settings = ", ".join(name for form in manage.FORMS for name in form.base_fields)
                 command.add_argument("pairs", nargs="+", metavar="KEY=VALUE", help=settings)
             if verb == "remove":
                 command.add_argument("--yes", action="store_true", help="even if messages are waiting")
@@ -45,7 +45,7 @@ class Command(base.Command):
             changed = manage.change(manage.named(name), settings, actor)
             self.say(f"Changed {changed}. {manage.in_words(changed)}")
         elif verb == "show":
-            for key, value in manage.named(name).settings.items():
+            for key, value in manage.settings_of(manage.named(name)).items():
                 self.say(f"{key}={value}")
         else:
             source = manage.named(name)

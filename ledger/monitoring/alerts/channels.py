@@ -24,7 +24,7 @@ def save(channel: Channel | None, name: str, url: str, kinds: Collection[str], s
         raise BadFields(name="Give a name, such as On call. Everyone can read it, so keep the URL out of it.")
     if not chosen:
         raise BadFields(kinds="Choose at least one kind of alert.")
-    fields: dict[str, object] = {"name": name, "kinds": chosen, "site": site}
+    fields: dict[str, object] = {"name": name, "kinds": None if len(chosen) == len(KINDS) else chosen, "site": site}
     if url or not channel:
         try:
             fields |= {"url": url, "service": apprise_client.service_of(url)}

@@ -41,7 +41,7 @@ def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
     """Returns the channel's fields that change."""
     news = list(Alert.objects.filter(news_at__gt=channel.told_until).select_related("destination"))
     told_until = max((alert.news_at for alert in news if alert.news_at), default=channel.told_until)
-    wanted = [each for each in news if each.kind in channel.kinds and not _before_its_time(each, channel)]
+    wanted = [each for each in news if channel.wants(each.kind) and not _before_its_time(each, channel)]
     if not wanted:
         return {"told_until": told_until}
     try:
