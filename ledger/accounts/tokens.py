@@ -10,7 +10,7 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from ledger.errors import BadFields, Problem
-from ledger.models import Activity, Token
+from ledger.models import Activity, Event, Token
 from ledger.roles import PROGRAM_ROLES, ROLES, Actor
 from ledger.text import storable
 
@@ -39,7 +39,7 @@ def add(name: str, role: str, actor: Actor) -> str:
             Token.objects.create(
                 name=name, role=role, digest=_digest(secret), ending=secret[-4:], created_by=actor.name
             )
-            Activity.log(actor, "added token", f"Added the token {name} with the {role} role")
+            Activity.log(actor, Event.TOKEN_ADDED, f"Added the token {name} with the {role} role")
     except IntegrityError:
         raise BadFields(name=f"There is already a token called '{name}'. Revoke it, or choose another name.") from None
     return secret
@@ -51,7 +51,7 @@ def revoke(name: str, actor: Actor) -> None:
     with transaction.atomic():
         if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
             raise Problem(f"No token in force is called '{name}'.")
-        Activity.log(actor, "revoked token", f"Revoked the token {name}")
+        Activity.log(actor, Event.TOKEN_REVOKED, f"Revoked the token {name}")
 
 
 def authenticate(secret: str) -> Actor | None:

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from ledger.errors import Problem
-from ledger.models import Activity
+from ledger.models import Activity, Event
 from ledger.roles import ROLES, SYSTEM, Actor
 from ledger.text import storable
 
@@ -51,7 +51,7 @@ def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
             raise Problem(f"There is already a user called '{taken.username}'.")
         user.save()
         user.groups.add(_group(role))
-        Activity.log(actor, "added user", f"Added the user {user.username} with the {role} role")
+        Activity.log(actor, Event.USER_ADDED, f"Added the user {user.username} with the {role} role")
     return password
 
 
@@ -77,7 +77,7 @@ def set_role(name: str, role: str, actor: Actor) -> None:
         user.groups.remove(*Group.objects.filter(name__in=ROLES))
         user.groups.add(group)
         User.objects.filter(pk=user.pk).update(is_superuser=False)
-        Activity.log(actor, "changed role", f"Gave the user {user.username} the {role} role")
+        Activity.log(actor, Event.ROLE_CHANGED, f"Gave the user {user.username} the {role} role")
 
 
 def disable(name: str, actor: Actor) -> None:
@@ -87,7 +87,7 @@ def disable(name: str, actor: Actor) -> None:
         user = named(name)
         _keep_an_admin(user)
         if User.objects.filter(pk=user.pk, is_active=True).update(is_active=False):
-            Activity.log(actor, "disabled user", f"Disabled the user {user.username}")
+            Activity.log(actor, Event.USER_DISABLED, f"Disabled the user {user.username}")
 
 
 def enable(name: str, actor: Actor) -> None:
@@ -95,7 +95,7 @@ def enable(name: str, actor: Actor) -> None:
     with _one_change_at_a_time():
         user = named(name)
         if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
-            Activity.log(actor, "enabled user", f"Enabled the user {user.username}")
+            Activity.log(actor, Event.USER_ENABLED, f"Enabled the user {user.username}")
 
 
 def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
@@ -108,7 +108,7 @@ def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
     with transaction.atomic():
         user.save(update_fields=["password"])
         end_lockout(username=user.username)
-        Activity.log(actor, "reset password", f"Reset the password of the user {user.username}")
+        Activity.log(actor, Event.PASSWORD_RESET, f"Reset the password of the user {user.username}")
     return password
 
 

@@ -10,10 +10,10 @@ from django.utils import timezone
 from ledger.actions import canary, running
 from ledger.actions.previews import Item, preview
 from ledger.errors import Problem
-from ledger.models import Action, Activity, Import, Record, State
+from ledger.models import Action, Activity, Event, Import, Record, State
 from ledger.roles import Actor
 from ledger.text import plural, storable
-from ledger.transitions.verbs import ASSIGN, DISCARD, VERBS, Verb
+from ledger.transitions.verbs import DISCARD, VERBS, Verb
 
 Status = Action.Status
 
@@ -41,15 +41,15 @@ def start(
         raise Problem("This preview is no longer kept. Choose the records again.")
     action.user_id, action.actor, action.role = actor.user_id, actor.name, actor.role
     action.reason, action.started_at = storable(reason.strip(), 2000), timezone.now()
-    action.owner = asdict(owner) if owner and verb is ASSIGN else None
+    action.owner = asdict(owner) if owner and verb.needs_owner else None
     _set_going(action, canary.careful_by_default(action) if careful is None else careful, rate)
     if action.left <= SMALL and not action.careful:
         running.step(action)
     action.save()
     if action.status == Status.RUNNING:
-        _log(action, actor, verb.done, f"{verb.label}: started on {plural(action.left + action.done, 'record')}")
+        _log(action, actor, verb.name, f"{verb.label}: started on {plural(action.left + action.done, 'record')}")
     elif action.done:
-        _log(action, actor, verb.done, f"{plural(action.done, 'record')} {verb.done}")
+        _log(action, actor, verb.name, f"{plural(action.done, 'record')} {verb.done}")
     return action
 
 
@@ -74,7 +74,7 @@ def cancel(action: Action, actor: Actor) -> Action:
     action = _locked(action, actor)
     if action.unfinished:
         running.stop(action, Status.CANCELLED, f"Cancelled by {actor.name}.")
-        _log(action, actor, "cancelled an action", f"Cancelled with {plural(action.left, 'record')} not reached")
+        _log(action, actor, Event.ACTION_CANCELLED, f"Cancelled with {plural(action.left, 'record')} not reached")
     elif action.status == Status.PREVIEW:
         action.status = Status.EXPIRED
     action.save()
@@ -90,7 +90,7 @@ def go_on(action: Action, actor: Actor, *, careful: bool = True, rate: int | Non
         _set_going(action, careful, rate or action.rate)
         action.save()
         how = "carefully" if action.careful else "without checks"
-        _log(action, actor, "resumed an action", f"Went on {how} with {plural(action.left, 'record')}")
+        _log(action, actor, Event.ACTION_RESUMED, f"Went on {how} with {plural(action.left, 'record')}")
     return action
 
 
@@ -107,7 +107,7 @@ def cancel_import(imported: Import, actor: Actor, reason: str) -> Action:
         open_to_cancel = Import.objects.filter(pk=imported.pk, status__in=(Import.Status.LOADING, Import.Status.DONE))
         if open_to_cancel.update(status=Import.Status.CANCELLED, note=storable(f"Cancelled by {actor.name}: {reason}")):
             summary = f"Cancelled the import of {imported.name}"
-            Activity.log(actor, "cancelled an import", summary, reason, destination_id=imported.destination_id)
+            Activity.log(actor, Event.IMPORT_CANCELLED, summary, reason, destination_id=imported.destination_id)
     unfinished = imported.records.exclude(state__in=State.FINISHED)
     action = preview(DISCARD, unfinished, actor, f"the cancelled import {imported.name}", imported=imported)
     return start(action, actor, reason)
@@ -138,5 +138,5 @@ def _set_going(action: Action, careful: bool, rate: int | None) -> None:
 def _log(action: Action, actor: Actor, verb: str, summary: str) -> None:
     record = action.items.values_list("record_id", flat=True)[0] if action.total == 1 else None
     about = {"destination_id": action.destination_id, "record_id": record, "action_id": action.pk}
-    reason = action.reason if verb == VERBS[action.verb].done else ""
+    reason = action.reason if verb == action.verb else ""
     Activity.log(actor, verb, f"{summary} ({action.description})", reason, **about)

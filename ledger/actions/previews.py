@@ -4,21 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from django.core.exceptions import EmptyResultSet
 from django.db import connection
-from django.db.models import Case, Count, F, IntegerField, Max, Min, Q, QuerySet, Value, When
+from django.db.models import Count, F, IntegerField, Max, Min, QuerySet, Value
 from django.utils import timezone
 
 from ledger.db import sets
 from ledger.db.steps import in_steps
 from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Import, Record, State
+from ledger.models import Action, ActionItem, Import, Record
 from ledger.roles import Actor
 from ledger.text import UNSTORABLE, storable
+from ledger.transitions.facts import Facts
 from ledger.transitions.rows import read_records
 from ledger.transitions.verbs import CORRECT, MISSING, STALE, VERBS, Verb
 
@@ -53,7 +53,7 @@ def preview(
     elif imported:  # Its records are on the move, and each is to go whatever becomes of it meanwhile.
         _freeze(action, records, Value(None, IntegerField()), Value(""))
     else:
-        _freeze(action, records, F("version"), _refusal(verb, actor, _facts(actor)))
+        _freeze(action, records, F("version"), Facts.in_sql(actor, lambda facts: verb.refusal_given(facts, actor)))
     return end_preview(action)
 
 
@@ -132,32 +132,6 @@ def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) 
                 after = action.items.aggregate(last=Max("record_id"))["last"]
         finally:
             cursor.execute("DROP TABLE frozen")
-
-
-# Something that a verb's refusal may depend on: its name, and each value that matters with the condition for it.
-Fact = tuple[str, list[tuple[object, Q]]]
-
-
-def _facts(actor: Actor) -> list[Fact]:
-    mine = [] if actor.user_id is None else [(actor.user_id, Q(owner=actor.user_id))]
-    return [
-        ("state", [(state, Q(state=state)) for state in State.ALL]),
-        ("doubt_since", [(None, Q(doubt_since=None)), (True, Q())]),
-        ("is_open", [(True, Q(is_open=True)), (False, Q())]),
-        ("owner_id", [(None, Q(owner=None)), *mine, (object(), Q())]),
-        ("pruned", [(True, Q(pruned=True)), (False, Q())]),
-    ]
-
-
-def _refusal(verb: Verb, actor: Actor, facts: Sequence[Fact], **known: object) -> Any:
-    """`Verb.refusal` as SQL, made by asking it about every kind of record."""
-    if not facts:
-        return Value(verb.refusal(SimpleNamespace(**known), actor))
-    name, values = facts[0]
-    *answers, (_, last) = [(test, _refusal(verb, actor, facts[1:], **known, **{name: value})) for value, test in values]
-    if all(answer == last for _, answer in answers):
-        return last
-    return Case(*(When(test, then=answer) for test, answer in answers), default=last)
 
 
 def _freeze_items(action: Action, verb: Verb, actor: Actor, items: Sequence[Item]) -> None:

@@ -5,14 +5,13 @@ from collections import Counter
 from django.db.models import Case, Q, QuerySet, TextField, Value, When
 
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Destination
+from ledger.models import Action, ActionItem
 from ledger.roles import Actor
 from ledger.text import plural
-from ledger.transitions.verbs import CORRECT, REPLAY, RESTORE, VERBS
+from ledger.transitions.verbs import CORRECT, OVERWRITES, VERBS
 
 RESULTS = ("done", "failed", "skipped", "waiting")  # A failed record was acted on, and then failed again.
 HIDDEN = "The reason is shown to support and operators."
-OVERWRITES = "In a table, each replaces the item with its key, even one that a newer record has written."
 
 
 def results(action: Action, actor: Actor, only: str = "") -> QuerySet[ActionItem]:
@@ -61,18 +60,9 @@ def in_words(action: Action, actor: Actor) -> str:
     words += [f"{count:,} skipped: {why}" for why, count in reasons[:3]]
     if others := sum(count for _, count in reasons[3:]):
         words.append(f"{others:,} skipped for other reasons.")
-    if not action.started_at and action.left and may_overwrite(action.verb, action.destination):
+    if not action.started_at and action.left and verb.may_overwrite(action.destination):
         words.append(OVERWRITES)
     return " ".join([*words, action.note]).strip()
-
-
-def may_overwrite(verb: str, destination: Destination | None) -> bool:
-    """These verbs put a record behind the newer ones of its group. With no destination, it may be any."""
-    if verb not in (REPLAY.name, RESTORE.name):
-        return False
-    return any(
-        each.provider.contract.overwrites for each in ([destination] if destination else Destination.objects.all())
-    )
 
 
 def _quotes_payloads(action: Action, actor: Actor) -> bool:

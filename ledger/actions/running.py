@@ -15,7 +15,7 @@ from ledger.db.write_lock import yielding_lock
 from ledger.models import Action, ActionItem, Record, State
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.transitions.verbs import CORRECT, REPLAY, VERBS, act
+from ledger.transitions.verbs import CORRECT, VERBS, act
 
 STEP, REVISING_STEP = 4000, 500
 LOOK_AGAIN = timedelta(seconds=0.2)
@@ -88,7 +88,7 @@ def stop(action: Action, status: str, note: str = "") -> None:
 
 
 def _next(action: Action, most: int) -> list[Due]:
-    revises = VERBS[action.verb] in (CORRECT, REPLAY)
+    revises = VERBS[action.verb].revises
     items = sets.select(
         Due,
         "FROM ledger_actionitem WHERE action_id = %s AND record_id > %s AND skip = '' ORDER BY record_id LIMIT %s",

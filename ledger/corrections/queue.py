@@ -70,7 +70,7 @@ def overtaking(record: Record) -> Record | None:
 
 
 def fixes_by(actor: Actor) -> QuerySet[History]:
-    return History.objects.filter(user=actor.user_id, verb=CORRECT.done).select_related("record__destination")
+    return History.objects.filter(user=actor.user_id, verb=CORRECT.name).select_related("record__destination")
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ def save(pk: int, seen: Seen, payload: str, actor: Actor, reason: str = "") -> b
         raise Conflict("The record was changed while you were editing it.")
     if why := act(CORRECT, {pk: None}, actor, reason, payloads={pk: payload}).get(pk):
         raise Problem(why)
-    Activity.log(actor, CORRECT.done, "1 record corrected", reason, record=record, destination_id=record.destination_id)
+    Activity.log(actor, CORRECT.name, "1 record corrected", reason, record=record, destination_id=record.destination_id)
     return True
 
 

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from ledger.corrections import schema_errors, subjects, values
 from ledger.corrections.json_edit import Node, Path, name_of
 from ledger.corrections.subjects import Subject
-from ledger.models import Activity, Record
+from ledger.models import Activity, Event, Record
 from ledger.queries import downloads
 from ledger.roles import Actor
 
@@ -22,7 +22,7 @@ MOST_COLUMNS = 1000  # LibreOffice long had 1,024.
 
 def export(records: QuerySet[Record], actor: Actor, description: str) -> Iterator[bytes]:
     actor.require("support")
-    Activity.log(actor, "exported", f"Exported for correction: {description}")
+    Activity.log(actor, Event.EXPORTED, f"Exported for correction: {description}")
     return _lines(records)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from ledger.models import Activity, Destination, Record, State
+from ledger.models import Activity, Destination, Event, Record, State
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.roles import SYSTEM
 from ledger.text import storable
@@ -57,7 +57,7 @@ def hold(destination: Destination, why: Result, now: datetime) -> None:
         destination.held_at, destination.probes = now, 0
         schedule_probe(destination, now)
         summary = f"Held {destination} ({destination.hold_code})"
-        Activity.log(SYSTEM, "held", summary, destination.hold_reason, destination=destination, at=now)
+        Activity.log(SYSTEM, Event.HELD, summary, destination.hold_reason, destination=destination, at=now)
 
 
 def schedule_probe(destination: Destination, now: datetime) -> None:
@@ -67,7 +67,7 @@ def schedule_probe(destination: Destination, now: datetime) -> None:
 
 def release(destination: Destination, now: datetime) -> None:
     if destination.held_at:
-        Activity.log(SYSTEM, "released", f"Lifted the hold on {destination}", destination=destination, at=now)
+        Activity.log(SYSTEM, Event.RELEASED, f"Lifted the hold on {destination}", destination=destination, at=now)
     destination.held_at = destination.probe_at = None
     destination.hold_code = destination.hold_reason = ""
 

@@ -29,7 +29,8 @@ def claim(destination: Destination, room: int, now: datetime, most_bytes: int = 
     limit = min(room * contract.max_entries, MOST_RECORDS, _allowance(destination, now))
     if limit <= 0:
         return []
-    rows = sending.lock_due(change, destination, limit)
+    rows = sending.lock_due(change, destination, limit, urgent=True)
+    rows += sending.lock_due(change, destination, limit - len(rows))
     # Only payloads that can go now are read.
     fitting = first_step(rows, attrgetter("size"), max(1, min(most_bytes, room * contract.max_bytes)))
     calls = pack(_entries(change, destination, fitting), contract, now)[:room]
@@ -43,9 +44,9 @@ def claim_probe(destination: Destination, now: datetime) -> list[Call]:
     change = Change(now)
     if destination.provider.contract.ordered:
         sending.promote_heads(destination, now)
-    rows = sending.lock_due(change, destination, 1, newest=True)
-    if rows and rows[0].due_at and rows[0].due_at < now - retry.HEAD_START / 2:
-        rows = sending.lock_due(change, destination, 1)
+    rows = sending.lock_due(change, destination, 1, newest=True) or sending.lock_due(
+        change, destination, 1, urgent=True
+    )
     return _begin(change, destination, pack(_entries(change, destination, rows), destination.provider.contract, now))
 
 
@@ -86,7 +87,7 @@ def _entries(change: Change, destination: Destination, rows: Sequence[RecordRow]
 def _should_linger(destination: Destination, call: Call, now: datetime) -> bool:
     contract, oldest = destination.provider.contract, call.rows[0].due_at or now
     # In an ordered group, the next record cannot join until this one has gone.
-    part_filled = len(call.rows) < contract.max_entries and not contract.ordered
+    part_filled = len(call.rows) < contract.max_entries and not contract.ordered and not call.rows[0].urgent
     return part_filled and (now - oldest).total_seconds() < destination.policy.linger
 
 

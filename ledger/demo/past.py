@@ -15,7 +15,7 @@ from ledger.demo.shop import Document, Shop
 from ledger.destinations import manage
 from ledger.intake.rows import Row
 from ledger.intake.take import Taken, stream, take
-from ledger.models import Activity, Cause, Destination, Import, Record, State, Tally
+from ledger.models import Activity, Cause, Destination, Event, Import, Record, State, Tally
 from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.sandbox import Sandbox
@@ -137,7 +137,7 @@ class Past:
         about = {"name": name, "rows": len(documents), "actor": self.people["operator"].name, "created_at": self.now}
         send_in(Import.objects.create(destination=destination, origin="file", **about), documents, self.now)
         summary = f"Imported {name}: {plural(len(documents), 'row')}"
-        Activity.log(self.people["operator"], "imported", summary, destination=destination, at=self.now)
+        Activity.log(self.people["operator"], Event.IMPORTED, summary, destination=destination, at=self.now)
         self._deliver(destination)
 
     def _checkout(self, destination: Destination, documents: Sequence[Document]) -> None:
@@ -166,7 +166,7 @@ class Past:
         actor, versions = self.people[role], {record.pk: record.version for record in records}
         skipped = verbs.act(verb, versions, actor, reason, payloads=payloads, now=self.now)
         summary = f"{plural(len(versions) - len(skipped), 'record')} {verb.done}"
-        Activity.log(actor, verb.done, summary, reason, destination=self.orders, at=self.now)
+        Activity.log(actor, verb.name, summary, reason, destination=self.orders, at=self.now)
 
 
 def _with_right_currency(records: Sequence[Record]) -> dict[int, str]:

@@ -12,7 +12,7 @@ from ledger.delivery import circuit_breaker
 from ledger.destinations.pairing import check_pairing
 from ledger.destinations.settings_forms import clean, forms_for
 from ledger.errors import BadFields, Problem
-from ledger.models import Activity, Destination, Record, State, Tally
+from ledger.models import Activity, Destination, Event, Record, State, Tally
 from ledger.models.destination import common_names
 from ledger.providers import provider_class
 from ledger.providers.aws import AwsProvider
@@ -32,11 +32,11 @@ def check_name(name: str) -> None:
 def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Destination:
     actor.require("admin")
     check_name(name)
-    destination = _inspected(Destination(name=name, kind=kind, settings=_clean(kind, settings)))
+    destination = _inspected(_draft(name, kind, _clean(kind, settings), {}))
     try:
         with transaction.atomic():
             destination.save()
-            Activity.log(actor, "added destination", f"Added {name} ({kind})", destination=destination)
+            Activity.log(actor, Event.DESTINATION_ADDED, f"Added {name} ({kind})", destination=destination)
     except IntegrityError:
         raise BadFields(name=f"There is already a destination called '{name}'.") from None
     return destination
@@ -47,7 +47,7 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
     actor.require("admin")
     old, new = destination.settings, _clean(destination.kind, destination.settings | dict(settings))
     changed = [name for name in new if name in old and new[name] != old[name]]
-    draft = Destination(name=destination.name, kind=destination.kind, settings=new, facts=destination.facts)
+    draft = _draft(destination.name, destination.kind, new, destination.facts)
     # The policy can be changed while the provider is down, which is when that is most needed.
     if (
         destination.provider.Settings.base_fields.keys() & changed
@@ -64,7 +64,7 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
         if changed:
             told = open_settings(destination) - {"schema"}
             what = ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" if n in told else n for n in changed)
-            Activity.log(actor, "changed destination", f"Changed {destination}: {what}", destination=destination)
+            Activity.log(actor, Event.DESTINATION_CHANGED, f"Changed {destination}: {what}", destination=destination)
     return Destination.objects.get(pk=destination.pk)
 
 
@@ -93,7 +93,7 @@ def pause(destination: Destination, actor: Actor, reason: str = "") -> None:
     if Destination.objects.filter(pk=destination.pk, paused_at=None).update(
         paused_at=timezone.now(), paused_by=actor.name
     ):
-        Activity.log(actor, "paused", f"Paused {destination}", reason, destination=destination)
+        Activity.log(actor, Event.PAUSED, f"Paused {destination}", reason, destination=destination)
 
 
 @transaction.atomic
@@ -107,7 +107,7 @@ def resume(destination: Destination, actor: Actor, reason: str = "") -> None:
             destination.probe_at, destination.probes = now, 0
             destination.refused_records, destination.settings_proven_at = 0, now
         destination.save(update_fields=["paused_at", "paused_by", *circuit_breaker.FIELDS])
-        Activity.log(actor, "resumed", f"Resumed {destination}", reason, destination=destination)
+        Activity.log(actor, Event.RESUMED, f"Resumed {destination}", reason, destination=destination)
 
 
 def unknowns_in_words(destination: Destination) -> str:
@@ -156,6 +156,12 @@ def target_for(destination: Destination, actor: Actor) -> str:
 
 def _clean(kind: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     return clean(forms_for(provider_class(kind)), settings)
+
+
+def _draft(name: str, kind: str, settings: Mapping[str, Any], facts: dict[str, Any]) -> Destination:
+    draft = Destination(name=name, kind=kind, facts=facts)
+    draft.settings = settings
+    return draft
 
 
 def _stored(destination: Destination) -> dict[str, Any]:

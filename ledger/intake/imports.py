@@ -15,7 +15,7 @@ from django.utils import timezone
 from ledger import payloads
 from ledger.intake import files, take
 from ledger.intake.rows import Row, id_field_of
-from ledger.models import Activity, Destination, Import, State, Tally
+from ledger.models import Activity, Destination, Event, Import, State, Tally
 from ledger.roles import Actor
 from ledger.text import plural, storable
 
@@ -57,7 +57,7 @@ def begin(
         now, name = now or timezone.now(), storable(name, 200)
         imported = Import.objects.create(**key, origin="file", name=name, rows=rows, actor=actor.name, created_at=now)
         summary = f"Imported {name}" if rows is None else f"Imported {name}: {plural(rows, 'row')}"
-        Activity.log(actor, "imported", summary, destination=destination, at=now)
+        Activity.log(actor, Event.IMPORTED, summary, destination=destination, at=now)
     elif imported.rows is None:
         imported.rows = rows
         imported.save(update_fields=["rows"])

@@ -12,7 +12,7 @@ from ledger.db import sets
 from ledger.errors import Flaw, Problem
 from ledger.intake import chunks, uploads
 from ledger.maintenance import storage, traces
-from ledger.models import Action, ActionItem, Activity, Destination, Import, Record, Rejection, State, Upload
+from ledger.models import Action, ActionItem, Activity, Destination, Event, Import, Record, Rejection, State, Upload
 from ledger.roles import Actor
 from ledger.text import plural, storable
 from ledger.transitions import erasing, rejections
@@ -105,7 +105,7 @@ def erase(found: Found, actor: Actor, reason: str) -> str:
         )
         erasing.erase(ids, actor, reason)
         about = {"record_id": ids[0], "destination": found.records[0].destination} if len(ids) == 1 else {}
-        Activity.log(actor, "erased", f"Erased {found.counts}", reason, **about)
+        Activity.log(actor, Event.ERASED, f"Erased {found.counts}", reason, **about)
     return f"Erased {found.counts}. {_clear_files()}"
 
 

@@ -1,4 +1,7 @@
-"""What must hold of every record and batch. Each rule is a condition that is true of those that break it."""
+"""What must hold between records, batches and the rows about them. Each rule is true of those that break it.
+
+The rules about one record by itself are constraints: see `models.record_rules`.
+"""
 
 _ATTEMPTS = "FROM ledger_attempt a WHERE a.record_id = r.id"
 _LAST_OUTCOME = f"(SELECT a.outcome {_ATTEMPTS} AND a.number = r.attempts)"
@@ -7,7 +10,7 @@ _HISTORY = "FROM ledger_history h WHERE h.record_id = r.id"
 # A restored backup casts doubt that no attempt accounts for.
 _UNRESOLVED = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.resolution = '')
     OR (r.doubt_since IS NOT NULL AND r.state <> 'discarded'
-        AND EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'put in doubt')))"""
+        AND EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'put_in_doubt')))"""
 # Only a reply moves a record out of `sending`, so history written at this count of attempts came after the last.
 _TOLD = f"(SELECT h.state {_HISTORY} AND h.attempts = r.attempts AND h.state <> '' ORDER BY h.id DESC LIMIT 1)"
 _FOLLOWS = f"""COALESCE({_TOLD}, CASE {_LAST_OUTCOME}
@@ -23,17 +26,14 @@ _EVIDENCE = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.revision = r.revision
     AND (a.outcome = 'succeeded' OR a.resolution IN ('late_success', 'receipt', 'found', 'arrived')))
     OR {_RECEIPT} <> ''
     OR EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision
-        AND h.verb IN ('confirmed as arrived', 'found at the destination')))"""
-_FINISHED = "r.state IN ('succeeded', 'discarded')"
-_OPEN = """(r.state IN ('retrying', 'exhausted', 'invalid', 'correcting', 'unknown')
-    OR (r.state = 'succeeded' AND r.consumer IN ('failed', 'silent')))"""
+        AND h.verb IN ('arrived', 'found')))"""
 _GROUP = "o.destination_id = r.destination_id AND o.group_key = r.group_key"
 # After the unknown attempt `a`, the next of the same revision that may have been written.
 _RESEND = """(SELECT later.number FROM ledger_attempt later WHERE later.record_id = r.id AND later.number > a.number
     AND later.revision = a.revision AND later.outcome IN ('', 'succeeded', 'unknown') ORDER BY later.number LIMIT 1)"""
 _ALLOWED = f"""EXISTS (SELECT 1 {_HISTORY} AND h.attempts >= a.number AND CASE
-    WHEN h.verb = 'resent automatically' THEN h.attempts = {_RESEND} - 1
-    WHEN h.verb IN ('resent in spite of doubt', 'confirmed as not arrived') THEN h.attempts < {_RESEND}
+    WHEN h.verb = 'auto_resent' THEN h.attempts = {_RESEND} - 1
+    WHEN h.verb IN ('resend', 'not_arrived') THEN h.attempts < {_RESEND}
     ELSE false END)"""
 
 # These need the attempts and revisions that retention drops.
@@ -42,7 +42,7 @@ UNPRUNED_RECORDS = {
     "it is called succeeded without evidence, or has evidence and is not": f"""
         (r.state = 'succeeded' OR r.arrived) <> {_EVIDENCE}""",
     "its count of attempts is wrong": f"""NOT (SELECT COUNT(*) = r.attempts AND COALESCE(MAX(a.number), 0) = r.attempts
-        AND r.charged <= r.attempts {_ATTEMPTS})""",
+        {_ATTEMPTS})""",
     "its latest batch is wrong": f"""
         COALESCE(r.batch_id, 0) <> COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = r.attempts), 0)""",
     "its revisions are not all there": f"""
@@ -66,25 +66,10 @@ UNPRUNED_RECORDS = {
 }
 
 RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_RECORDS.items()} | {
-    "it was pruned before it was finished": f"r.pruned AND (NOT {_FINISHED} OR r.is_open)",
-    "it is in doubt in a state that cannot be": """
-        CASE WHEN r.doubt_since IS NULL THEN r.state = 'unknown'
-        ELSE r.state NOT IN ('unknown', 'sending', 'discarded') AND NOT (r.state = 'pending' AND r.risk_accepted)
-        END""",
-    "it is wrongly listed, or not listed, as an open failure": f"""
-        r.is_open <> {_OPEN} OR (r.is_open AND (r.cause_id IS NULL OR r.first_failed_at IS NULL))""",
     "its cause is not one of its destination's": """r.is_open AND r.destination_id
         <> COALESCE((SELECT c.destination_id FROM ledger_cause c WHERE c.id = r.cause_id), 0)""",
-    "the state that it would return to is wrong": """
-        (r.prior_state <> '') <> (r.state IN ('correcting', 'discarded'))""",
-    "it holds a person's leave to resend that does not apply": f"""r.risk_accepted
-        AND ((r.doubt_since IS NULL AND NOT r.arrived) OR NOT EXISTS (SELECT 1 {_HISTORY}
-            AND h.revision = r.revision AND h.verb = 'resent in spite of doubt'))""",
-    "the deadline for its receipt is wrong": "(r.receipt_due_at IS NOT NULL) <> (r.consumer = 'awaited')",
-    "it is due when it must not be sent, or would never be sent": """r.state <> 'unknown'
-        AND (r.due_at IS NOT NULL) <> (r.state IN ('pending', 'retrying') AND r.place <> 'waiting')""",
-    "its place in its group is wrong": f"""r.place <> '' AND ((r.place = 'out') <> ({_FINISHED} OR r.group_key = '')
-        OR (r.place = 'waiting' AND (r.state = 'sending' OR r.due_at IS NOT NULL)))""",
+    "it holds a person's leave to resend that nobody gave": f"""r.risk_accepted
+        AND NOT EXISTS (SELECT 1 {_HISTORY} AND h.revision = r.revision AND h.verb = 'resend')""",
     "it waits in a group that has no head": f"""r.place = 'waiting'
         AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.place = 'head')
         AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_groupwakeup)""",

@@ -10,7 +10,7 @@ from ledger.actions import running
 from ledger.destinations import manage as destinations
 from ledger.errors import Problem
 from ledger.intake import uploads
-from ledger.models import Action, Activity, Batch, Heartbeat, Import, Record, Source, State, Upload
+from ledger.models import Action, Activity, Batch, Event, Heartbeat, Import, Record, Source, State, Upload
 from ledger.roles import Actor
 from ledger.sources import manage as sources
 from ledger.text import plural
@@ -45,7 +45,7 @@ def restored(actor: Actor) -> Restored:
     doubted = after = 0
     while ids := list(unsent.filter(id__gt=after)[:STEP]):
         doubted, after = doubted + restoring.doubt(ids, actor), ids[-1]
-    Activity.log(actor, "restored a backup", f"Restored a backup, and put {plural(doubted, 'record')} in doubt")
+    Activity.log(actor, Event.BACKUP_RESTORED, f"Restored a backup, and put {plural(doubted, 'record')} in doubt")
     return Restored(doubted, actions, polled, imports)
 
 

@@ -11,7 +11,7 @@ from ledger.db import sets
 from ledger.db.steps import first_step
 from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Activity, DeferredPrune, Record, Rejection, Retention
+from ledger.models import Action, ActionItem, Activity, DeferredPrune, Event, Record, Rejection, Retention
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import pruning
@@ -48,7 +48,7 @@ def set_days(days: int | None, actor: Actor) -> None:
     if days != current().days:
         Retention.objects.update_or_create(pk=1, defaults={"days": days})
         summary = f"Set retention to {plural(days, 'day')}" if days else "Turned retention off"
-        Activity.log(actor, "set retention", summary)
+        Activity.log(actor, Event.RETENTION_SET, summary)
 
 
 def prune(seconds: float = 2) -> None:

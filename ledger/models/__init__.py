@@ -7,6 +7,7 @@ from ledger.models.batch import Batch as Batch
 from ledger.models.batch import Outcome as Outcome
 from ledger.models.batch import Resolution as Resolution
 from ledger.models.destination import Destination as Destination
+from ledger.models.events import Event as Event
 from ledger.models.heartbeat import Heartbeat as Heartbeat
 from ledger.models.history import Activity as Activity
 from ledger.models.history import History as History
@@ -18,16 +19,16 @@ from ledger.models.maintenance import PrunedCorrection as PrunedCorrection
 from ledger.models.maintenance import Retention as Retention
 from ledger.models.policy import Policy as Policy
 from ledger.models.record import Cause as Cause
-from ledger.models.record import Consumer as Consumer
-from ledger.models.record import GroupPlace as GroupPlace
 from ledger.models.record import GroupWakeup as GroupWakeup
 from ledger.models.record import Record as Record
 from ledger.models.record import Revision as Revision
-from ledger.models.record import State as State
 from ledger.models.source import Acknowledge as Acknowledge
 from ledger.models.source import Source as Source
 from ledger.models.source import SourceMessage as SourceMessage
 from ledger.models.source import SourcePolicy as SourcePolicy
+from ledger.models.states import Consumer as Consumer
+from ledger.models.states import GroupPlace as GroupPlace
+from ledger.models.states import State as State
 from ledger.models.tally import Tally as Tally
 from ledger.models.token import Token as Token
 from ledger.models.uploads import Chunk as Chunk

@@ -21,7 +21,7 @@ class History(models.Model):
     at = models.DateTimeField()
     user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
     actor = models.TextField()  # The name, which outlives the user.
-    verb = models.TextField()
+    verb = models.TextField()  # A verb's name, or an `Event`.
     reason = models.TextField(default="")
     detail = models.TextField(default="")
     action_id = models.BigIntegerField(null=True)
@@ -32,7 +32,7 @@ class History(models.Model):
     class Meta:
         indexes = [
             models.Index(name="history_record", fields=["record", "id"]),
-            models.Index(name="history_corrections", fields=["user", "id"], condition=Q(verb="corrected")),
+            models.Index(name="history_corrections", fields=["user", "id"], condition=Q(verb="correct")),
         ]
 
 
@@ -42,7 +42,7 @@ class Activity(models.Model):
     at = models.DateTimeField(default=timezone.now)
     user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
     actor = models.TextField()
-    verb = models.TextField()
+    verb = models.TextField()  # A verb's name, or an `Event`.
     summary = models.TextField()  # Never holds payload values: viewers read it.
     reason = models.TextField(default="")
     destination = models.ForeignKey(Destination, null=True, related_name="+", **LOOSE)

@@ -6,46 +6,13 @@ from django.db.models import Q
 
 from ledger.models.destination import Destination
 from ledger.models.fields import LOOSE, KeyField
-
-
-class State:
-    PENDING = "pending"
-    SENDING = "sending"
-    SUCCEEDED = "succeeded"
-    RETRYING = "retrying"
-    EXHAUSTED = "exhausted"
-    INVALID = "invalid"
-    CORRECTING = "correcting"
-    UNKNOWN = "unknown"
-    DISCARDED = "discarded"
-
-    OPEN = (RETRYING, EXHAUSTED, INVALID, CORRECTING, UNKNOWN)
-    UNDER_WAY = (PENDING, SENDING, RETRYING)
-    FINISHED = (SUCCEEDED, DISCARDED)
-    ALL = (PENDING, SENDING, SUCCEEDED, *OPEN, DISCARDED)
-
-
-class Consumer:
-    """What the consumer has said of the current revision. Empty where no receipt is expected."""
-
-    AWAITED = "awaited"
-    COMPLETED = "completed"
-    FAILED = "failed"
-    SILENT = "silent"  # No receipt by the deadline.
-    DISMISSED = "dismissed"  # Failed or silent, and closed by a person.
-
-    OPEN = (FAILED, SILENT)
-
-
-class GroupPlace:
-    """A record's place in its group. Empty on a destination that keeps no order."""
-
-    WAITING = "waiting"
-    HEAD = "head"
-    OUT = "out"
+from ledger.models.record_rules import CONSTRAINTS
+from ledger.models.states import GroupPlace, State
 
 
 class Cause(models.Model):
+    """What failures with the same destination, code and masked message have in common."""
+
     destination = models.ForeignKey(Destination, models.PROTECT, related_name="causes")
     code = models.TextField()
     pattern = models.TextField()  # The message with its variable parts masked.
@@ -58,7 +25,7 @@ OPEN = Q(is_open=True)
 
 
 class Record(models.Model):
-    """Written only by `ledger.transitions`."""
+    """One event bound for one destination. Only `ledger.transitions` writes it."""
 
     destination = models.ForeignKey(Destination, related_name="records", **LOOSE)
     event_id = KeyField()
@@ -70,26 +37,28 @@ class Record(models.Model):
     version = models.IntegerField(default=1)  # Rises with each change, so a stale tab or preview does nothing.
 
     state = models.TextField(default=State.PENDING)
-    prior_state = models.TextField(default="")  # Where hand back and restore lead.
+    hand_back_to = models.TextField(default="")  # The state in which it went to support.
+    restore_to = models.TextField(default="")  # The state in which it was discarded.
     revision = models.IntegerField(default=1)
     size = models.IntegerField()  # Of the current payload, so that a claim need not read it to know.
     pruned = models.BooleanField(default=False)  # Its payloads and attempts are no longer kept.
 
     due_at = models.DateTimeField(null=True)  # Set exactly when it may be claimed from that time on.
+    urgent = models.BooleanField(default=False)  # It is claimed ahead of the backlog.
     attempts = models.IntegerField(default=0)
     charged = models.IntegerField(default=0)  # The attempts that count against `max_attempts`.
     batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The latest.
-    batch_limit = models.IntegerField(null=True)  # While the culprit of a failed call is being looked for.
-    refused_at = models.DateTimeField(null=True)
+    batch_limit = models.IntegerField(null=True)  # The largest batch that it may join, during a bisection.
+    refused_at = models.DateTimeField(null=True)  # When a call that carried it was first refused whole.
 
-    doubt_since = models.DateTimeField(null=True)
+    doubt_since = models.DateTimeField(null=True)  # The start of the first write that may have landed.
     risk_accepted = models.BooleanField(default=False)  # A person allowed one more write in spite of the doubt.
     arrived = models.BooleanField(default=False)  # Evidence came in while it was `sending`.
     duplicated = models.BooleanField(default=False)  # It may have been written twice.
 
     group_key = KeyField(default="")
-    place = models.TextField(default="")
-    position = models.BigIntegerField(null=True)
+    place = models.TextField(default="")  # A `GroupPlace`.
+    position = models.BigIntegerField(null=True)  # Its group goes in this order.
 
     is_open = models.BooleanField(default=False)  # An open failure: by its state, or by its consumer's.
     first_failed_at = models.DateTimeField(null=True)
@@ -108,6 +77,7 @@ class Record(models.Model):
             models.Index(name="record_import", fields=["imported", "id"]),
             models.Index(name="record_reference", fields=["reference"], condition=Q(reference__isnull=False)),
             models.Index(name="record_due", fields=["destination", "due_at", "id"], condition=Q(due_at__isnull=False)),
+            models.Index(name="record_urgent", fields=["destination", "due_at", "id"], condition=Q(urgent=True)),
             models.Index(
                 name="record_line",
                 fields=["destination", "group_key", "position"],
@@ -130,6 +100,7 @@ class Record(models.Model):
             models.Index(name="record_receipt", fields=["receipt_due_at"], condition=Q(receipt_due_at__isnull=False)),
         ]
         constraints = [
+            *CONSTRAINTS,
             models.UniqueConstraint(name="record_identity", fields=["event_id", "destination"]),
             models.UniqueConstraint(
                 name="record_head", fields=["destination", "group_key"], condition=Q(place=GroupPlace.HEAD)
@@ -138,6 +109,8 @@ class Record(models.Model):
 
 
 class Revision(models.Model):
+    """One version of a record's payload."""
+
     pk = models.CompositePrimaryKey("record_id", "number")
     record = models.ForeignKey(Record, related_name="revisions", **LOOSE)
     number = models.IntegerField(default=1)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from ledger.db import sets
-from ledger.models import Activity, Batch, Heartbeat, Policy
+from ledger.models import Activity, Batch, Event, Heartbeat, Policy
 from ledger.transitions.retry import LONGEST_RETRY_AFTER
 
 UNCLAIMED_FOR = timedelta(minutes=2)  # Longer than any linger.
@@ -54,5 +54,5 @@ def _unclaimed(now: datetime) -> bool:
             if now - max(waiting, work.worked or waiting) > UNCLAIMED_FOR + timedelta(seconds=rest):
                 stalled.add(work.id)
     # Work that waited out a pause or a hold could not be claimed until that ended.
-    freed = Activity.objects.filter(verb__in=("resumed", "released"), at__gt=now - UNCLAIMED_FOR)
+    freed = Activity.objects.filter(verb__in=(Event.RESUMED, Event.RELEASED), at__gt=now - UNCLAIMED_FOR)
     return bool(stalled and stalled - set(freed.values_list("destination_id", flat=True)))

@@ -17,8 +17,6 @@ from ledger.monitoring.alerts import evaluate
 from ledger.monitoring.alerts.kinds import KINDS
 from ledger.queries.health import of_all
 
-CONSUMER = (Consumer.AWAITED, Consumer.COMPLETED, Consumer.FAILED, Consumer.SILENT, Consumer.DISMISSED)
-
 
 def exposition() -> bytes:
     registry = CollectorRegistry()
@@ -51,7 +49,7 @@ def _of_destinations(now: datetime) -> Iterator[Metric]:
         "consumer_records",
         "Records by what their consumer has reported.",
         ("destination", "status"),
-        {(name, s): h.consumer[s] for name, h in health.items() if h.destination.policy.receipts for s in CONSUMER},
+        {(name, s): h.consumer[s] for name, h in health.items() if h.destination.policy.receipts for s in Consumer.ALL},
     )
     yield _family(
         "attempts",

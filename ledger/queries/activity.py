@@ -7,9 +7,10 @@ import msgspec
 from django.db.models import Case, F, QuerySet, TextField, Value, When
 
 from ledger.db import sets
-from ledger.models import Activity
+from ledger.models import Activity, Event
 from ledger.queries import downloads
 from ledger.roles import Actor
+from ledger.transitions import verbs
 
 COLUMNS = {  # An export's, and where each comes from.
     "at": "at",
@@ -31,7 +32,7 @@ class _Found(msgspec.Struct, array_like=True):
 def readable(lines: QuerySet[Activity], actor: Actor) -> QuerySet[Activity]:
     """Adds the names that a line refers to, and `why`: its reason, where the actor may read that."""
     # The reason for a hold is the provider's own message. The summary has its code.
-    quoting = [] if actor.sees_payloads else [When(verb="held", then=Value(""))]
+    quoting = [] if actor.sees_payloads else [When(verb=Event.HELD, then=Value(""))]
     return lines.annotate(
         why=Case(*quoting, default=F("reason"), output_field=TextField()),
         destination_name=F("destination__name"),
@@ -57,6 +58,6 @@ def export(lines: QuerySet[Activity], form: str) -> Iterator[bytes]:
 def _steps(lines: QuerySet[Activity]) -> Iterator[downloads.Rows]:
     rest = ordered = lines.order_by("at", "id").values_list("id", *COLUMNS.values())
     while step := list(rest[:STEP]):
-        yield [row[1:] for row in step]
+        yield [(at, person, verbs.in_words(code), *more) for _, at, person, code, *more in step]
         pk, at = step[-1][:2]
         rest = ordered.filter(at__gte=at).exclude(at=at, id__lte=pk)

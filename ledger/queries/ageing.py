@@ -10,11 +10,8 @@ from django.db.models import Q
 
 from ledger.db import sets
 from ledger.models import Destination
-from ledger.transitions.retry import HEAD_START
 
 CENTURY = timedelta(days=36500)
-# A record put at the front of the queue is due long before this, so its due time is not how long it has waited.
-FRONT = HEAD_START / 2
 
 
 class Bucket(NamedTuple):
@@ -68,7 +65,6 @@ class _Row(msgspec.Struct, array_like=True):
     late: int
     failed: datetime | None
     due: datetime | None
-    front: datetime | None
     waiting: datetime | None
 
 
@@ -78,7 +74,7 @@ def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[i
         return {}
     now = now.astimezone(UTC)
     params: list[object] = [now - edge for bucket in BUCKETS for edge in (bucket.most, bucket.least)]
-    params += [now - FRONT, now, now - FRONT]
+    params += [now]
     # The buckets wholly past the deadline are counted already, which leaves part of one more.
     past: dict[int, list[Bucket]] = {}
     for destination in destinations:
@@ -95,8 +91,7 @@ def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[i
         f"""FROM (SELECT d.column1 AS id, {counts} AS counts, {count.format("d.column2", "d.column3")} AS late,
         (SELECT first_failed_at FROM ledger_record WHERE destination_id BETWEEN d.column1 AND d.column1 AND is_open
             ORDER BY destination_id, first_failed_at LIMIT 1) AS failed,
-        (SELECT due_at {own} AND state = 'pending' AND due_at > %s AND due_at <= %s ORDER BY due_at LIMIT 1) AS due,
-        (SELECT updated_at {own} AND state = 'pending' AND due_at <= %s ORDER BY due_at LIMIT 1) AS front,
+        (SELECT due_at {own} AND state = 'pending' AND due_at <= %s ORDER BY due_at LIMIT 1) AS due,
         (SELECT updated_at {own} AND state = 'pending' AND place = 'waiting' ORDER BY position LIMIT 1) AS waiting
         FROM (VALUES {", ".join(["(%s, %s, %s)"] * len(destinations))}) AS d) AS found""",
         params,
@@ -105,7 +100,7 @@ def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[i
     for row in rows:
         buckets = dict(zip(BUCKETS, map(int, row.counts.split()), strict=True))
         late = row.late + sum(buckets[bucket] for bucket in past[row.id])
-        pending = [time for time in (row.due, row.front, row.waiting) if time]
+        pending = [time for time in (row.due, row.waiting) if time]
         found[row.id] = Ageing(buckets, late, row.failed, min(pending, default=None))
     return found
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import OuterRef, Subquery, Sum
 
-from ledger.models import Activity, Cause, Record, Tally
+from ledger.models import Activity, Cause, Event, Record, Tally
 from ledger.models.tally import hour_of
 from ledger.roles import Actor
 from ledger.text import storable
@@ -69,7 +69,7 @@ def set_note(cause: Cause, note: str, actor: Actor) -> None:
     cause.note = storable(note.strip(), LONGEST_NOTE)
     cause.save(update_fields=["note"])
     summary = f"{'Wrote' if cause.note else 'Removed'} the note on how to fix {cause.code or 'a cause'}"
-    Activity.log(actor, "noted a cause", summary, cause.note, destination_id=cause.destination_id)
+    Activity.log(actor, Event.CAUSE_NOTED, summary, cause.note, destination_id=cause.destination_id)
 
 
 def _sizes(where: dict[str, Any]) -> Any:

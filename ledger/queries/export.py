@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from ledger.db import sets
 from ledger.db.steps import by_size
-from ledger.models import Activity, Record
+from ledger.models import Activity, Event, Record
 from ledger.queries import downloads
 from ledger.queries.filters import Filters
 from ledger.queries.masking import readable
@@ -70,7 +70,7 @@ def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
     downloads.check_format(form)
     payloads = filters.actor.sees_payloads
     summary = f"Exported {filters.describe()} as {form.upper()}, {'with' if payloads else 'without'} payloads"
-    Activity.log(filters.actor, "exported", summary, destination=filters.chosen.get("destination"))
+    Activity.log(filters.actor, Event.EXPORTED, summary, destination=filters.chosen.get("destination"))
     return export(filters.records(), form, payloads)
 
 

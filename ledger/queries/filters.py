@@ -17,7 +17,7 @@ from ledger.models import Attempt, Batch, Cause, Consumer, Destination, Import, 
 from ledger.queries import ageing
 from ledger.roles import Actor
 from ledger.text import storable
-from ledger.transitions import verbs
+from ledger.transitions import facts
 
 MOST_COUNTED = 1000
 FEW = 10_000  # Sorting this many is quicker than finding them among all open failures.
@@ -199,7 +199,7 @@ class Filters(forms.Form):
         state = self.chosen["state"]
         if state == OPEN:
             return open_situations(Tally.totals(Tally.CAUSE, **self.cause_tallies))
-        return set(verbs.SITUATIONS) if state == ALL else {verbs.UNPROCESSED if state in UNPROCESSED else state}
+        return set(facts.SITUATIONS) if state == ALL else {facts.UNPROCESSED if state in UNPROCESSED else state}
 
     @property
     def cause_tallies(self) -> dict[str, Any]:
@@ -275,7 +275,7 @@ class Filters(forms.Form):
 
 def open_situations(states: Iterable[str]) -> set[str]:
     """As verbs know open failures in these states."""
-    return {verbs.UNPROCESSED if state == State.SUCCEEDED else state for state in states}
+    return {facts.UNPROCESSED if state == State.SUCCEEDED else state for state in states}
 
 
 def _label(name: str, value: Any) -> str:

@@ -8,7 +8,7 @@ from django.db.models.functions import Length
 
 from ledger.db.steps import STEP_ROWS, by_size
 from ledger.db.write_lock import yielding_lock
-from ledger.models import Activity, Import, Rejection, Tally
+from ledger.models import Activity, Event, Import, Rejection, Tally
 from ledger.queries import downloads
 from ledger.queries.masking import readable
 from ledger.roles import Actor
@@ -30,7 +30,9 @@ def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> in
                     later = imported.rejections.filter(id__gt=through, resolution="").count()
                     count = Tally.totals(Tally.IMPORT_REJECTION, subject=imported.pk)["open"] - later
                     summary = f"Dismissed {plural(count, 'rejected row')} of {imported.name}"
-                    Activity.log(actor, "dismissed", summary, reason.strip(), destination_id=imported.destination_id)
+                    Activity.log(
+                        actor, Event.DISMISSED, summary, reason.strip(), destination_id=imported.destination_id
+                    )
                 done += rejections.close(ids, Rejection.DISMISSED, actor)
     return done
 

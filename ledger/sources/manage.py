@@ -10,7 +10,7 @@ from ledger.destinations.manage import check_name
 from ledger.destinations.pairing import check_pairing, same_queue
 from ledger.destinations.settings_forms import clean, form_of
 from ledger.errors import Problem
-from ledger.models import Acknowledge, Activity, Destination, Source, SourceMessage, SourcePolicy
+from ledger.models import Acknowledge, Activity, Destination, Event, Source, SourceMessage, SourcePolicy
 from ledger.models.settings import declared, with_defaults
 from ledger.providers.base import TargetError
 from ledger.providers.sqs import SqsSettings
@@ -134,4 +134,4 @@ def _visibility(source: Source) -> int:
 
 def _log(source: Source, actor: Actor, verb: str, more: str = "") -> None:
     summary = f"{verb.capitalize()} the source {source}{more}"
-    Activity.log(actor, f"{verb} source", summary, destination=source.destination)
+    Activity.log(actor, Event(f"source_{verb}"), summary, destination=source.destination)

@@ -8,7 +8,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from ledger.db import sets
-from ledger.models import GroupPlace, GroupWakeup, Import, Record, Revision, State, Tally
+from ledger.models import Event, GroupPlace, GroupWakeup, Import, Record, Revision, State, Tally
 from ledger.transitions.change import Change
 from ledger.transitions.checks import Findings
 from ledger.transitions.rows import Standing, tally_deltas
@@ -56,7 +56,9 @@ def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, fail
             flaw = flaws[row.id]
             row.state, row.due_at = failed_as, None
             row.blame(flaw.code, flaw.message, flaw.field)
-            change.log(row, "failed a check" if failed_as == State.INVALID else "came in failed", row.error_message)
+            change.log(
+                row, Event.FAILED_CHECK if failed_as == State.INVALID else Event.CAME_IN_FAILED, row.error_message
+            )
         change.save()
 
 

@@ -72,6 +72,8 @@ class Change:
     def _write(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
         self._keep_failures(before, rows)
         _keep_order([(old, row) for old, row in zip(before, rows, strict=True) if row.place])
+        _drop_stale(rows)
+
         counts = standings(rows)
         counts.subtract(standings(before))
         self.deltas.update(tally_deltas(counts))
@@ -98,6 +100,17 @@ class Change:
             row.cause_id = causes[row.destination_id, row.error_code, row.error_message]
             if row.cause_id != old.cause_id:
                 self.deltas[Tally.TREND, hour_of(self.now), row.destination_id, str(row.cause_id)] += 1
+
+
+def _drop_stale(rows: Sequence[RecordRow]) -> None:
+    """Clears what applies only while a record is due, discarded or with support, however it stopped being so."""
+    for row in rows:
+        if row.urgent and not row.due_at:
+            row.urgent = False
+        if row.restore_to and row.state != State.DISCARDED:
+            row.restore_to = ""
+        if row.hand_back_to and State.CORRECTING not in (row.state, row.restore_to):
+            row.hand_back_to = ""
 
 
 def _keep_order(pairs: Sequence[tuple[RecordRow, RecordRow]]) -> None:

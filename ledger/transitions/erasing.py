@@ -7,10 +7,10 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Activity, Consumer, GroupPlace, GroupWakeup, History, Record, State
+from ledger.models import Action, ActionItem, Activity, Consumer, Event, GroupPlace, GroupWakeup, History, Record, State
 from ledger.roles import Actor
 from ledger.text import plural
-from ledger.transitions import pruning, verbs
+from ledger.transitions import facts, pruning, verbs
 from ledger.transitions.change import Change
 
 ERASED = "[erased]"
@@ -18,10 +18,10 @@ ERASED = "[erased]"
 
 def require_settled(rows: Iterable[Any]) -> None:
     """Whether these arrived is for a reply or a person to say, and erasing them would close the question unasked."""
-    situations = [verbs.situation(row) for row in rows]
+    situations = [facts.situation(row) for row in rows]
     if count := situations.count(State.SENDING):
         raise Problem(f"Nothing was erased: {plural(count, 'record')} being sent right now. Try again in a moment.")
-    if count := sum(found in verbs.IN_DOUBT for found in situations):
+    if count := sum(found in facts.IN_DOUBT for found in situations):
         raise Problem(
             f"Nothing was erased: {plural(count, 'record')} may or may not have been written. "
             "Settle or discard that on the Unknown page first."
@@ -43,9 +43,9 @@ def erase(ids: Sequence[int], actor: Actor, reason: str) -> None:
     groups = {row.group_key for row in rows if row.group_key}
     pruning.prune([row for row in rows if not row.pruned])
 
-    history = History.objects.filter(record__among=ids).exclude(verb="erased")
+    history = History.objects.filter(record__among=ids).exclude(verb=Event.ERASED)
     blank(history, "detail", "reason")
-    blank(Activity.objects.filter(record__among=ids).exclude(verb="erased"), "reason")
+    blank(Activity.objects.filter(record__among=ids).exclude(verb=Event.ERASED), "reason")
     # Naming every action lets the primary key find the items.
     items = ActionItem.objects.filter(action__in=Action.objects.values("id"), record__among=ids)
     items.update(payload=None, note="")
@@ -57,7 +57,7 @@ def erase(ids: Sequence[int], actor: Actor, reason: str) -> None:
         row.error_code = row.error_message = row.error_field = ""
         if row.consumer == Consumer.AWAITED:  # Its token is gone, so no receipt could be taken.
             row.consumer, row.receipt_due_at = Consumer.DISMISSED, None
-        change.log(row, "erased")
+        change.log(row, Event.ERASED)
     change.save()
     line = Record.objects.filter(destination=OuterRef("destination"), group_key=OuterRef("group_key"))
     GroupWakeup.objects.filter(~Exists(line.filter(place=GroupPlace.WAITING)), group_key__among=groups).delete()

@@ -9,7 +9,7 @@ from django.db import transaction
 from msgspec import Struct
 
 from ledger.db import sets
-from ledger.models import Consumer, Destination, Record, Resolution, Revision, State
+from ledger.models import Consumer, Destination, Event, Record, Resolution, Revision, State
 from ledger.transitions import retry
 from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, RevisionRow
@@ -27,7 +27,7 @@ class Receipt(Struct):
 
 
 def succeed(row: RecordRow, destination: Destination, now: datetime) -> None:
-    row.state, row.prior_state = State.SUCCEEDED, ""
+    row.state = State.SUCCEEDED
     row.due_at = row.doubt_since = row.batch_limit = row.refused_at = None
     row.risk_accepted = row.arrived = False
     if destination.policy.receipts and not row.consumer:
@@ -54,7 +54,7 @@ def confirm_found(revisions: Mapping[int, int], now: datetime) -> None:
     for row in change.lock(revisions):
         if row.state == State.UNKNOWN and row.revision == revisions[row.id]:
             confirm(change, row, Resolution.FOUND)
-            change.log(row, "found at the destination")
+            change.log(row, Event.FOUND)
     change.save()
 
 
@@ -96,7 +96,7 @@ def _hear(change: Change, row: RecordRow, revision: int, receipt: Receipt) -> No
             row.first_failed_at = row.first_failed_at or change.now
     else:
         detail = f"For revision {revision}. {detail}".strip()
-    change.log(row, f"consumer {receipt.result}", detail)
+    change.log(row, Event.CONSUMER_FAILED if receipt.result == Consumer.FAILED else Event.CONSUMER_COMPLETED, detail)
 
 
 def mark_silent(now: datetime) -> None:
@@ -109,5 +109,5 @@ def mark_silent(now: datetime) -> None:
             if row.receipt_due_at and row.receipt_due_at < now:
                 row.consumer, row.receipt_due_at = Consumer.SILENT, None
                 row.blame("NoReceipt", "The destination accepted it, but no receipt came by the deadline.")
-                change.log(row, "no receipt")
+                change.log(row, Event.NO_RECEIPT)
         change.save()

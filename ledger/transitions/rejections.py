@@ -7,7 +7,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Activity, Rejection, Tally
+from ledger.models import Activity, Event, Rejection, Tally
 from ledger.models.tally import Deltas
 from ledger.roles import Actor
 from ledger.transitions import verbs
@@ -28,7 +28,7 @@ def dismiss(rejection: Rejection, actor: Actor, reason: str) -> None:
     if not close([rejection.pk], Rejection.DISMISSED, actor):
         raise Problem(CLOSED)
     summary = f"Dismissed the rejected line {rejection.line:,} of import {rejection.imported_id}"
-    Activity.log(actor, "dismissed", summary, reason.strip(), **_about(rejection))
+    Activity.log(actor, Event.DISMISSED, summary, reason.strip(), **_about(rejection))
 
 
 @transaction.atomic
@@ -47,7 +47,7 @@ def use(rejection: Rejection, version: int, actor: Actor, reason: str = "") -> N
         verbs.CORRECT, {record_id: version}, actor, reason, payloads=payloads, attributes=attributes
     ):
         raise Problem(f"The record was not corrected. {skipped[record_id]}")
-    Activity.log(actor, "corrected", f"Corrected a record with {where}", reason, **_about(rejection))
+    Activity.log(actor, verbs.CORRECT.name, f"Corrected a record with {where}", reason, **_about(rejection))
 
 
 def brings_attributes(rejection: Rejection) -> bool:

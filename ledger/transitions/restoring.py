@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 from django.db import transaction
 
-from ledger.models import Record, State
+from ledger.models import Event, Record, State
 from ledger.roles import Actor
 from ledger.transitions.change import Change
 
 CODE = "Restored"
 MESSAGE = "The ledger was restored from a backup, and this record may have gone out after that backup was taken."
-VERB = "put in doubt"
 
 
 @transaction.atomic
@@ -31,10 +30,10 @@ def doubt(ids: Sequence[int], actor: Actor) -> int:
         row.due_at, row.risk_accepted = None, False
         row.blame(CODE, MESSAGE)
         if closed:
-            row.prior_state = State.UNKNOWN
+            row.restore_to = State.UNKNOWN
         else:
-            row.state, row.prior_state = State.UNKNOWN, ""
+            row.state = State.UNKNOWN
             count += 1
-        change.log(row, VERB, f"{MESSAGE} {was}")
+        change.log(row, Event.PUT_IN_DOUBT, f"{MESSAGE} {was}")
     change.save()
     return count

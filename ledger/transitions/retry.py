@@ -1,15 +1,13 @@
 """When a record is tried again, and when that is safe."""
 
 import random
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from ledger.models import Destination
 from ledger.transitions.rows import RecordRow
 
 LONGEST_BACKOFF = 300
 LONGEST_RETRY_AFTER = 3600
-# Due times this far back put records ahead of any backlog, in their own order, with no second index.
-HEAD_START = timedelta(days=20 * 365)
 
 
 def backoff(first: float, failures: int) -> float:

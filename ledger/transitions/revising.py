@@ -62,7 +62,7 @@ def start_again(row: RecordRow, payload: str) -> None:
     """What was known of the old revision says nothing of the new one. The age of its failure stays."""
     row.revision += 1
     row.size = len(payload)
-    row.state, row.prior_state, row.consumer = State.PENDING, "", ""
+    row.state, row.consumer = State.PENDING, ""
     row.doubt_since = row.receipt_due_at = None
     row.risk_accepted = row.duplicated = False
 

@@ -32,11 +32,13 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     reference: str | None
     version: int
     state: str
-    prior_state: str
+    hand_back_to: str
+    restore_to: str
     revision: int
     size: int
     pruned: bool
     due_at: datetime | None
+    urgent: bool
     attempts: int
     charged: int
     batch_id: int | None

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Attempt, Batch, Destination, GroupPlace, Record, State
+from ledger.models import Attempt, Batch, Destination, Event, GroupPlace, Record, State
 from ledger.providers.base import Entry, Reply
 from ledger.transitions import retry
 from ledger.transitions.change import Change
@@ -71,12 +71,15 @@ def _moved_back(row: RecordRow) -> bool:
     return line.filter(position__lt=row.position).exists()
 
 
-def lock_due(change: Change, destination: Destination, limit: int, newest: bool = False) -> list[RecordRow]:
-    order = "due_at DESC, id DESC" if newest else "due_at, id"
+def lock_due(
+    change: Change, destination: Destination, limit: int, urgent: bool = False, newest: bool = False
+) -> list[RecordRow]:
+    """Due records that are urgent, or else those that are not. Each kind has an index that gives its order."""
     return change.track(
         sets.select(
             RecordRow,
-            f"""FROM ledger_record WHERE destination_id = %s AND due_at <= %s ORDER BY {order} LIMIT %s
+            f"""FROM ledger_record WHERE destination_id = %s AND due_at <= %s AND {"urgent" if urgent else "NOT urgent"}
+            ORDER BY {"due_at DESC, id DESC" if newest else "due_at, id"} LIMIT %s
             {sets.locking("FOR NO KEY UPDATE SKIP LOCKED")}""",
             [destination.pk, change.now, limit],
         )
@@ -85,7 +88,7 @@ def lock_due(change: Change, destination: Destination, limit: int, newest: bool 
 
 def stop_resending(change: Change, row: RecordRow, why: str) -> None:
     row.state, row.due_at, row.risk_accepted = State.UNKNOWN, None, False
-    change.log(row, "left for a person", why)
+    change.log(row, Event.LEFT_FOR_PERSON, why)
 
 
 def refuse(change: Change, row: RecordRow, flaw: Flaw) -> None:
@@ -94,15 +97,15 @@ def refuse(change: Change, row: RecordRow, flaw: Flaw) -> None:
         return
     row.blame(flaw.code, flaw.message, flaw.field)
     give_up(change, row, State.INVALID)
-    change.log(row, "failed a check", row.error_message)
+    change.log(row, Event.FAILED_CHECK, row.error_message)
 
 
 def give_up(change: Change, row: RecordRow, state: str) -> None:
     """A correction that fails goes back to whoever made it."""
     row.state, row.due_at = state, None
     if row.owner_id is not None:
-        row.state, row.prior_state = State.CORRECTING, state
-        change.log(row, "returned to its owner")
+        row.state, row.hand_back_to = State.CORRECTING, state
+        change.log(row, Event.RETURNED_TO_OWNER)
 
 
 def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> None:
@@ -135,6 +138,6 @@ def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> No
 def _log_resend(change: Change, destination: Destination, row: RecordRow) -> None:
     """Settings change, so history keeps what allowed it. `verify` objects to a resend that has no such line."""
     if not retry.may_duplicate(row, destination, change.now):
-        change.log(row, "resent automatically", "The destination still ignores a repeat of it.")
+        change.log(row, Event.AUTO_RESENT, "The destination still ignores a repeat of it.")
     elif destination.policy.on_unknown == "resend":
-        change.log(row, "resent automatically", "The destination is set to resend unknowns.")
+        change.log(row, Event.AUTO_RESENT, "The destination is set to resend unknowns.")

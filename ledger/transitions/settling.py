@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from ledger.db import sets
-from ledger.models import Attempt, Batch, Destination, Outcome, Resolution, State, Tally
+from ledger.models import Attempt, Batch, Destination, Event, Outcome, Resolution, State, Tally
 from ledger.models.tally import hour_of
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.text import storable
@@ -109,7 +109,7 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
     if row.arrived:
         row.state = State.UNKNOWN
         confirm(change, row, Resolution.RECEIPT if row.consumer else Resolution.EARLIER)
-        change.log(row, "known to have arrived")
+        change.log(row, Event.KNOWN_ARRIVED)
         return
     if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt goes on showing why.
         row.blame(foreign(result.code), result.message)
@@ -139,13 +139,15 @@ def _next_try(destination: Destination, row: RecordRow, call: Call, verdict: Ver
     if verdict is Verdict.PERMANENT:
         return None
     if verdict in (Verdict.REFUSED, Verdict.FAULT, Verdict.UNSENT) or destination.held_at:
-        return now - retry.HEAD_START  # The hold or the sender's pace does the waiting.
+        row.urgent = True
+        return now  # The hold or the sender's pace does the waiting.
     if not (reply.failure and verdict is Verdict.THROTTLED):
         row.charged += 1
         if row.charged >= policy.max_attempts:
             return None
     if verdict is Verdict.UNKNOWN and not row.doubt_since:
-        return now - retry.HEAD_START  # Behind a backlog, it could miss the deduplication window.
+        row.urgent = True  # Behind a backlog, it could miss the deduplication window.
+        return now
     wait = max(retry.backoff(policy.backoff, row.charged), min(reply.retry_after, retry.LONGEST_RETRY_AFTER))
     return now + timedelta(seconds=wait)
 
@@ -173,7 +175,7 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
                 if again and (now - since).total_seconds() >= destination.provider.contract.resend_window:
                     row.duplicated = True
                 confirm(change, row, Resolution.RESENT if claimed.doubt_since else Resolution.EARLIER)
-            change.log(row, "late reply", f"Attempt {claimed.attempts} was accepted.")
+            change.log(row, Event.LATE_REPLY, f"Attempt {claimed.attempts} was accepted.")
             continue
         if result.verdict is not Verdict.UNKNOWN:
             undecided = attempt.filter(resolution__in=("", Resolution.DISCARDED))
@@ -181,7 +183,7 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
             doubtful = tries.filter(outcome=Outcome.UNKNOWN, resolution__in=("", Resolution.DISCARDED))
             if row.doubt_since and row.revision == claimed.revision and not doubtful.exists():
                 _lift_doubt(change, row, result)
-        change.log(row, "late reply", f"Attempt {claimed.attempts}: {result.message} ({result.code})")
+        change.log(row, Event.LATE_REPLY, f"Attempt {claimed.attempts}: {result.message} ({result.code})")
     change.save()
 
 
@@ -201,5 +203,5 @@ def _lift_doubt(change: Change, row: RecordRow, result: Result) -> None:
         give_up(change, row, State.INVALID)
     elif row.state == State.UNKNOWN:
         row.state, row.due_at = State.RETRYING, change.now
-    elif row.prior_state == State.UNKNOWN:
-        row.prior_state = State.INVALID if permanent else State.RETRYING
+    elif row.restore_to == State.UNKNOWN:
+        row.restore_to = State.INVALID if permanent else State.RETRYING

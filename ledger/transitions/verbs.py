@@ -1,92 +1,86 @@
-"""What people do to records. Pages, the API and commands all come through `act`, for one record or many."""
+"""Verbs: what people do to records. Pages, the API and commands all come through `act`, for one record or many."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from django.db import transaction
 
 from ledger.errors import Problem
-from ledger.models import Consumer, Resolution, State
+from ledger.models import Destination, Event, State
 from ledger.roles import Actor
-from ledger.transitions import doubts, revising
-from ledger.transitions.change import Change
-from ledger.transitions.evidence import confirm
-from ledger.transitions.rows import RecordRow, RevisionRow, current_revisions
+from ledger.transitions import effects, revising
+from ledger.transitions.effects import Act
+from ledger.transitions.facts import IN_DOUBT, MINE, NOBODYS, SITUATIONS, UNPROCESSED, Facts
+from ledger.transitions.rows import RecordRow
 
 STALE = "It has changed since you looked."
 MISSING = "There is no such record."
-
-# Beside the states, a verb can tell apart these two situations.
-RESENDING = "resending"  # Pending, by a person's choice, while still in doubt.
-UNPROCESSED = "unprocessed"  # Succeeded, but its consumer failed or said nothing.
-
-SITUATIONS = {
-    State.PENDING: "It is waiting to be sent.",
-    State.SENDING: "It is being sent.",
-    State.SUCCEEDED: "It has succeeded.",
-    State.RETRYING: "It is waiting for its next attempt.",
-    State.EXHAUSTED: "It ran out of attempts, and needs a requeue.",
-    State.INVALID: "It failed permanently, and needs a correction.",
-    State.CORRECTING: "It is with support.",
-    State.UNKNOWN: "It may have been written: settle it on the Unknown page.",
-    State.DISCARDED: "It was discarded.",
-    RESENDING: "It is waiting to be sent again.",
-    UNPROCESSED: "It was accepted, and its consumer has not finished it.",
-}
-
-
-def situation(row: Any) -> str:
-    if row.state == State.PENDING and row.doubt_since:
-        return RESENDING
-    return UNPROCESSED if row.state == State.SUCCEEDED and row.is_open else row.state
-
-
-class Act(Change):
-    """A change that a person makes, with whatever its verb needs."""
-
-    owner: Actor | None = None  # For `assign`.
-    payloads: Mapping[int, str] = {}  # For `correct`, by record.
-    attributes: Mapping[int, str] = {}  # Likewise, for a record that is not to keep its own.
-
-    @cached_property
-    def revisions(self) -> dict[int, RevisionRow]:
-        return current_revisions(list(self.rows.values()))
-
-    @cached_property
-    def new_revisions(self) -> list[tuple[int, int, str, str]]:
-        return []
+OVERWRITES = "In a table, each replaces the item with its key, even one that a newer record has written."
 
 
 @dataclass(frozen=True)
 class Verb:
-    name: str
+    """The one definition of a verb: its effect, who may use it on which records, its button and its warning."""
+
+    name: str  # Its code in URLs, the API and stored history. Every other word here can be changed freely.
     label: str
     done: str  # As history and messages put it.
-    apply: Callable[[Act, RecordRow], str | None]  # May return a detail for history, or raise Problem before editing.
-    support: tuple[str, ...] = ()  # The situations in which support may use it.
-    operator: tuple[str, ...] = ()  # And those in which an operator also may.
+    apply: Callable[[Act, RecordRow], str | None]
+
+    # The situations in which each may use it. An operator may do all that support may.
+    support: tuple[str, ...] = ()
+    operator: tuple[str, ...] = ()
+    owner: tuple[str, ...] = ()  # Those of the operator's in which support may, on a record assigned to them.
+    unowned_only: bool = False
+
     needs_reason: bool = False
+    needs_owner: bool = False
     sends: bool = False
+    revises: bool = False  # It makes a new revision, and so reads payloads.
+    reorders: bool = False  # It puts a record behind the newer ones of its group.
+
+    button: Literal["primary", "plain", "menu", "none"] = "menu"
+    in_bulk: bool = True  # Lists offer it, as well as a record's own page.
+    confirm: str = ""  # The button of its preview, where the label will not do.
+    warning: str = ""
 
     @property
     def role(self) -> str:
+        """The least role that may use it at all."""
         return "support" if self.support else "operator"
+
+    @property
+    def asks(self) -> bool:
+        """Whether it needs more from the person than a click."""
+        return self.needs_reason or self.needs_owner
 
     def refusal(self, row: Any, actor: Actor) -> str:
         """Why this person cannot do this to a `RecordRow` or `Record`; empty if they can."""
-        now = situation(row)
+        return self.refusal_given(Facts.of(row, actor), actor)
+
+    def refusal_given(self, facts: Facts, actor: Actor) -> str:
+        now = facts.situation
         if now not in self.support and now not in self.operator:
             return SITUATIONS[now]
-        # What an operator has assigned to someone is theirs to correct.
-        theirs = self.name == "correct" and row.owner_id is not None and row.owner_id == actor.user_id
-        if not actor.may("support" if now in self.support or (theirs and now == UNPROCESSED) else "operator"):
-            return "This needs the operator role." if actor.may("support") else f"This needs the {self.role} role."
-        if self.name == "take" and row.owner_id is not None:
-            return "It is already yours." if row.owner_id == actor.user_id else "Someone else has taken it."
-        return "Its payload is no longer kept." if row.pruned and self.sends else ""
+        for_support = now in self.support or (now in self.owner and facts.owner == MINE)
+        if not actor.may("support" if for_support else "operator"):
+            return f"This needs the {'operator' if actor.may('support') else self.role} role."
+        if self.unowned_only and facts.owner != NOBODYS:
+            return "It is already yours." if facts.owner == MINE else "Someone else has taken it."
+        return "Its payload is no longer kept." if facts.pruned and self.sends else ""
+
+    def applies_in(self, situations: Iterable[str], actor: Actor) -> bool:
+        return any(not self.refusal_given(Facts(situation), actor) for situation in situations)
+
+    def may_overwrite(self, destination: Destination | None) -> bool:
+        """Whether a record could replace a newer one at its destination. With None, that may be any."""
+        among = [destination] if destination else Destination.objects.all()
+        return self.reorders and any(each.provider.contract.overwrites for each in among)
+
+    def warning_for(self, destination: Destination | None) -> str:
+        return f"{self.warning} {OVERWRITES if self.may_overwrite(destination) else ''}".strip()
 
     def check(self, actor: Actor, reason: str) -> None:
         actor.require(self.role)
@@ -118,7 +112,7 @@ def act(
             if why := verb.refusal(row, actor) or (STALE if versions[row.id] not in (None, row.version) else ""):
                 skipped[row.id] = why
             else:
-                change.log(row, verb.done, verb.apply(change, row) or "")
+                change.log(row, verb.name, verb.apply(change, row) or "")
         except Problem as problem:
             skipped[row.id] = str(problem)
     revising.store(change.new_revisions)
@@ -126,163 +120,131 @@ def act(
     return skipped
 
 
-def _requeue(change: Change, row: RecordRow) -> None:
-    if row.state != State.RETRYING:
-        row.charged, row.refused_at = 0, None
-    if row.state not in (State.RETRYING, State.UNKNOWN):  # Packed together again, unknowns could fail together again.
-        row.batch_limit = None
-    row.state, row.due_at = State.PENDING, change.now
-
-
-def _set_aside(row: RecordRow, state: str) -> None:
-    # A stack, since a record can be discarded while it is with support.
-    row.state, row.prior_state, row.due_at = state, f"{row.state} {row.prior_state}".strip(), None
-
-
-def _bring_back(change: Act, row: RecordRow) -> None:
-    row.state, _, row.prior_state = row.prior_state.partition(" ")
-    row.owner_id = None
-    row.due_at = change.now if row.state in (State.PENDING, State.RETRYING) else None
-
-
-def _send_for_correction(change: Act, row: RecordRow) -> None:
-    if row.state in (State.INVALID, State.EXHAUSTED):
-        _set_aside(row, State.CORRECTING)
-
-
-def _take(change: Act, row: RecordRow) -> None:
-    _send_for_correction(change, row)
-    row.owner_id = change.actor.user_id
-
-
-def _assign(change: Act, row: RecordRow) -> str:
-    if change.owner and not change.owner.may("support"):
-        raise Problem(f"{change.owner.name} cannot correct records.")
-    _send_for_correction(change, row)
-    row.owner_id = change.owner.user_id if change.owner else None
-    return f"To {change.owner.name if change.owner else 'nobody'}."
-
-
-def _discard(change: Act, row: RecordRow) -> None:
-    row.owner_id = None
-    if row.state == State.SUCCEEDED:
-        row.consumer = Consumer.DISMISSED
-        return
-    if row.doubt_since:
-        change.resolve(row, Resolution.DISCARDED)
-        row.state, row.risk_accepted = State.UNKNOWN, False  # Restoring it must not resend it.
-    _set_aside(row, State.DISCARDED)
-
-
-def _restore(change: Act, row: RecordRow) -> None:
-    if row.doubt_since:
-        doubts.reopen(row.id, row.revision)
-    _bring_back(change, row)
-
-
-def _not_arrived(change: Act, row: RecordRow) -> None:
-    change.resolve(row, Resolution.NOT_ARRIVED)
-    row.doubt_since, row.risk_accepted = None, False
-    _requeue(change, row)
-
-
-def _resend(change: Act, row: RecordRow) -> None:
-    row.risk_accepted = True
-    _requeue(change, row)
-
-
-def _revise(change: Act, row: RecordRow, payload: str) -> None:
-    revising.start_again(row, payload)
-    _requeue(change, row)
-    attributes = change.attributes.get(row.id, change.revisions[row.id].attributes)
-    change.new_revisions.append((row.id, row.revision, attributes, payload))
-
-
-def _correct(change: Act, row: RecordRow) -> None:
-    payload, attributes = change.payloads[row.id], change.attributes.get(row.id)
-    found = revising.examine_correction(change.destination(row), row, change.revisions[row.id], payload, attributes)
-    row.group_key, row.reference = found.group, found.reference
-    row.owner_id = row.owner_id if change.actor.user_id is None else change.actor.user_id
-    _revise(change, row, payload)
-
-
 FIXABLE = (State.INVALID, State.CORRECTING)
-IN_DOUBT = (State.UNKNOWN, RESENDING)
 
-REQUEUE = Verb("requeue", "Requeue", "requeued", _requeue, operator=(State.RETRYING, State.EXHAUSTED), sends=True)
-REQUEUE_INVALID = Verb(
-    "requeue_invalid",
-    "Requeue unchanged",
-    "requeued unchanged",
-    _requeue,
-    operator=(State.INVALID,),
-    needs_reason=True,
+# In the order of their buttons.
+REQUEUE = Verb(
+    "requeue",
+    "Requeue",
+    "requeued",
+    effects.requeue,
+    operator=(State.RETRYING, State.EXHAUSTED),
     sends=True,
+    button="primary",
 )
 SEND_FOR_CORRECTION = Verb(
     "send_for_correction",
     "Send for correction",
     "sent for correction",
-    _send_for_correction,
+    effects.send_for_correction,
     operator=(State.INVALID, State.EXHAUSTED),
+    button="primary",
 )
-TAKE = Verb("take", "Take", "taken", _take, support=FIXABLE)
-ASSIGN = Verb("assign", "Assign", "assigned", _assign, support=FIXABLE, operator=(State.EXHAUSTED, UNPROCESSED))
-HAND_BACK = Verb("hand_back", "Hand back", "handed back", _bring_back, support=(State.CORRECTING,))
-NOTE = Verb("note", "Add a note", "noted", lambda change, row: None, support=tuple(SITUATIONS), needs_reason=True)
-DISCARD = Verb(
-    "discard",
-    "Discard",
-    "discarded",
-    _discard,
-    support=FIXABLE,
-    operator=(State.PENDING, State.RETRYING, State.EXHAUSTED, *IN_DOUBT, UNPROCESSED),
-    needs_reason=True,
-)
-RESTORE = Verb("restore", "Restore", "restored", _restore, operator=(State.DISCARDED,), sends=True)
 ARRIVED = Verb(
     "arrived",
     "It arrived",
     "confirmed as arrived",
-    lambda change, row: confirm(change, row, Resolution.ARRIVED),
+    effects.arrived,
     operator=IN_DOUBT,
     needs_reason=True,
+    button="plain",  # Neither answer to a doubt may look like the one to choose.
+    confirm="Confirm as arrived",
+    warning="A record confirmed as arrived is not sent again. If it did not arrive, it is lost.",
 )
 NOT_ARRIVED = Verb(
     "not_arrived",
     "It did not arrive: send again",
     "confirmed as not arrived",
-    _not_arrived,
+    effects.not_arrived,
     operator=IN_DOUBT,
     needs_reason=True,
     sends=True,
+    button="plain",
+    confirm="Send again",
+    warning="If a record did arrive after all, the consumer gets it twice.",
 )
+RESTORE = Verb(
+    "restore",
+    "Restore",
+    "restored",
+    effects.restore,
+    operator=(State.DISCARDED,),
+    sends=True,
+    reorders=True,
+    button="primary",
+)
+TAKE = Verb("take", "Take", "taken", effects.take, support=FIXABLE, unowned_only=True, in_bulk=False)
 RESEND = Verb(
     "resend",
     "Resend and accept a possible duplicate",
     "resent in spite of doubt",
-    _resend,
+    effects.resend,
     operator=(State.UNKNOWN,),
     needs_reason=True,
     sends=True,
-)
-CORRECT = Verb(
-    "correct",
-    "Correct",
-    "corrected",
-    _correct,
-    support=FIXABLE,
-    operator=(State.EXHAUSTED, State.DISCARDED, UNPROCESSED),
-    sends=True,
+    confirm="Send again",
+    warning="The consumer may get a record twice. Each is marked as a possible duplicate.",
 )
 REPLAY = Verb(
     "replay",
     "Replay",
     "replayed",
-    lambda change, row: _revise(change, row, change.revisions[row.id].payload),
+    effects.replay,
     operator=(State.SUCCEEDED, UNPROCESSED),
     needs_reason=True,
     sends=True,
+    revises=True,
+    reorders=True,
+    warning="The destination has accepted these already, so the consumer gets each again.",
+)
+REQUEUE_INVALID = Verb(
+    "requeue_invalid",
+    "Requeue unchanged",
+    "requeued unchanged",
+    effects.requeue,
+    operator=(State.INVALID,),
+    needs_reason=True,
+    sends=True,
+    warning="These were refused as they are. This helps only if the destination's rule has changed.",
+)
+ASSIGN = Verb(
+    "assign",
+    "Assign",
+    "assigned",
+    effects.assign,
+    support=FIXABLE,
+    operator=(State.EXHAUSTED, UNPROCESSED),
+    needs_owner=True,
+)
+HAND_BACK = Verb("hand_back", "Hand back", "handed back", effects.hand_back, support=(State.CORRECTING,))
+DISCARD = Verb(
+    "discard",
+    "Discard",
+    "discarded",
+    effects.discard,
+    support=FIXABLE,
+    operator=(State.PENDING, State.RETRYING, State.EXHAUSTED, *IN_DOUBT, UNPROCESSED),
+    needs_reason=True,
+    warning="A discarded record is not sent unless it is restored. One that the destination accepted stays "
+    "succeeded, and only its consumer's failure is dismissed.",
+)
+NOTE = Verb("note", "Add a note", "noted", effects.nothing, support=tuple(SITUATIONS), needs_reason=True, in_bulk=False)
+CORRECT = Verb(
+    "correct",
+    "Correct",
+    "corrected",
+    effects.correct,
+    support=FIXABLE,
+    operator=(State.EXHAUSTED, State.DISCARDED, UNPROCESSED),
+    owner=(UNPROCESSED,),
+    sends=True,
+    revises=True,
+    button="none",  # It has the editor.
 )
 
 VERBS = {verb.name: verb for verb in list(globals().values()) if isinstance(verb, Verb)}
+
+
+def in_words(code: str) -> str:
+    """What a line of history or of Activity says was done. Its code is a verb's name or an `Event`."""
+    return VERBS[code].done if code in VERBS else str(Event(code).label)

@@ -13,7 +13,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path, reverse
 
-from ledger.models import Activity
+from ledger.models import Activity, Event
 from ledger.web.access import ANYONE, Request, allow
 from ledger.web.forms import posted
 from ledger.web.responses import done
@@ -32,7 +32,7 @@ def password(request: Request) -> HttpResponse:
     if form.is_valid():
         with transaction.atomic():
             form.save()
-            Activity.log(request.actor, "password", "Changed their own password")
+            Activity.log(request.actor, Event.PASSWORD_CHANGED, "Changed their own password")
         update_session_auth_hash(request, user)
         return done(request, "Your password is changed.", reverse("overview"))
     return render(request, "ledger/account/password.html", {"form": form})

@@ -14,7 +14,6 @@ from django.views.decorators.http import require_POST
 from ledger import actions
 from ledger.accounts import users
 from ledger.actions.control import FASTEST
-from ledger.actions.reports import OVERWRITES, may_overwrite
 from ledger.errors import Problem
 from ledger.models import Action, Import, Record, State, Tally
 from ledger.queries.filters import Filters
@@ -30,15 +29,6 @@ from ledger.web.responses import done
 Status = Action.Status
 
 CHOSEN = re.compile(r"([0-9]{1,18}):([0-9]{1,9})")  # A record's ID, and its version as the page showed it.
-WARNINGS = {
-    verbs.ARRIVED: "A record confirmed as arrived is not sent again. If it did not arrive, it is lost.",
-    verbs.NOT_ARRIVED: "If a record did arrive after all, the consumer gets it twice.",
-    verbs.RESEND: "The consumer may get a record twice. Each is marked as a possible duplicate.",
-    verbs.REPLAY: "The destination has accepted these already, so the consumer gets each again.",
-    verbs.REQUEUE_INVALID: "These were refused as they are. This helps only if the destination's rule has changed.",
-    verbs.DISCARD: "A discarded record is not sent unless it is restored. One that the destination accepted stays "
-    "succeeded, and only its consumer's failure is dismissed.",
-}
 
 
 class ReasonForm(forms.Form):
@@ -70,7 +60,7 @@ class StartForm(ReasonForm):
         self.fields["pace"].help_text = _consumer_check(action)
         if not actions.may_be_careful(action):
             del self.fields["pace"], self.fields["rate"]
-        if verb is verbs.ASSIGN:
+        if verb.needs_owner:
             people = [
                 user.get_username() for user, role in users.listing() if user.is_active and role not in ("", "viewer")
             ]
@@ -96,7 +86,7 @@ def act(request: Request, verb: str) -> HttpResponse:
         return show_preview(request, actions.preview(chosen, items, request.actor, "a selection"))
     record = get_object_or_404(Record, pk=items[0].record_id)
     description = f"record {record.event_id}"
-    if chosen.needs_reason or chosen is verbs.ASSIGN or may_overwrite(chosen.name, record.destination):
+    if chosen.asks or chosen.may_overwrite(record.destination):
         return show_preview(request, actions.preview(chosen, items, request.actor, description))
     return _report(request, actions.perform(chosen, items, request.actor, description))
 
@@ -182,11 +172,10 @@ def listing(request: Request) -> HttpResponse:
 
 def _about(action: Action, actor: Actor) -> dict[str, Any]:
     verb = VERBS[action.verb]
-    overwrites = OVERWRITES if may_overwrite(verb.name, action.destination) else ""
     return {
         "action": action,
         "verb": verb,
-        "warning": f"{WARNINGS.get(verb, '')} {overwrites}".strip(),
+        "warning": verb.warning_for(action.destination),
         "skips": actions.skips(action, actor),
         "may_steer": actor.may(actions.role_for(action)),
         "trial": actions.TRIAL,

@@ -10,9 +10,10 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Activity, Destination
+from ledger.models import Activity, Destination, Event
 from ledger.queries import activity
 from ledger.queries.downloads import check_format
+from ledger.transitions import verbs
 from ledger.web.access import Request, allow
 from ledger.web.paging import paginate
 from ledger.web.responses import attachment
@@ -41,7 +42,8 @@ class Filters(forms.Form):
         self.destinations = dict(Destination.objects.values_list("name", "id"))
         fields: Any = self.fields
         fields["person"].choices = [("", "Anyone"), *((name, name) for name in activity.every("actor"))]
-        fields["kind"].choices = [("", "Anything"), *((verb, verb.capitalize()) for verb in activity.every("verb"))]
+        kinds = [(code, verbs.in_words(code).capitalize()) for code in activity.every("verb")]
+        fields["kind"].choices = [("", "Anything"), *sorted(kinds, key=lambda pair: pair[1])]
         fields["destination"].choices = [("", "Any"), *((name, name) for name in self.destinations)]
 
     def clean(self) -> None:
@@ -78,7 +80,7 @@ def export(request: Request) -> StreamingHttpResponse:
     if not filters.is_valid():
         raise Problem(" ".join(f"{name}: {errors[0]}" for name, errors in filters.errors.items()))
     narrowed = "".join(f", {name} {value}" for name, value in filters.given().items())
-    Activity.log(request.actor, "exported", f"Exported the activity{narrowed}")
+    Activity.log(request.actor, Event.EXPORTED, f"Exported the activity{narrowed}")
     lines = activity.export(activity.readable(filters.lines(), request.actor), form)
     return attachment(lines, f"activity-{timezone.localdate()}", form)
 

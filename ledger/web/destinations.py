@@ -11,7 +11,7 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from ledger.destinations import contracts, manage
-from ledger.models import Activity, Destination
+from ledger.models import Activity, Destination, Event
 from ledger.providers import kinds, provider_class
 from ledger.queries import activity
 from ledger.queries.health import health_of, of_all
@@ -47,7 +47,7 @@ def detail(request: Request, name: str) -> HttpResponse:
         "settings": list(_settings(destination, request.actor)),
         "sources": source_health(destination),
         "lines": lines[:6],
-        "pause": destination.paused_at and lines.filter(verb="paused").first(),
+        "pause": destination.paused_at and lines.filter(verb=Event.PAUSED).first(),
     }
     return render(request, "ledger/destinations/detail.html", context)
 

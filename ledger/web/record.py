@@ -10,7 +10,7 @@ from django.urls import path
 from django.utils import timezone
 
 from ledger.corrections import diffs
-from ledger.models import Attempt, GroupPlace, History, Record, Revision, State
+from ledger.models import Attempt, Event, GroupPlace, History, Record, Revision, State
 from ledger.queries import ageing
 from ledger.roles import SYSTEM
 from ledger.web.access import Request, allow
@@ -18,11 +18,17 @@ from ledger.web.tags.components import tone
 
 LATEST = 50  # Attempts shown at first. A throttled record can have thousands.
 MOST_COUNTED = 50_000  # Of the records behind it in its group.
-RECEIPT_TONES = {"consumer completed": "good", "consumer failed": "bad", "no receipt": "warn"}
+RECEIPT_TONES: dict[str, str] = {
+    Event.CONSUMER_COMPLETED: "good",
+    Event.CONSUMER_FAILED: "bad",
+    Event.NO_RECEIPT: "warn",
+}
 
 
 @dataclass
-class Event:
+class Entry:
+    """One item of the timeline: an attempt, or a line of history."""
+
     attempt: Attempt | None = None
     history: History | None = None
     revised: bool = False
@@ -54,13 +60,13 @@ def record(request: Request, pk: int) -> HttpResponse:
     return render(request, "ledger/record/page.html", context | _place_in_group(found))
 
 
-def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Event]:
+def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Entry]:
     """Oldest first. History is placed by the count of attempts, as machines' clocks may disagree."""
     attempts = Attempt.objects.filter(record=record, number__gt=hidden).select_related("batch")
-    placed = [((attempt.number, 0), Event(attempt=attempt)) for attempt in attempts]
+    placed = [((attempt.number, 0), Entry(attempt=attempt)) for attempt in attempts]
     latest = 1
     for history in record.history.order_by("id"):
-        event = Event(history=history, revised=history.revision > latest)
+        event = Entry(history=history, revised=history.revision > latest)
         event.tone = RECEIPT_TONES.get(history.verb) or tone(history.state)
         if event.revised:
             before, after, latest = revisions.get(latest), revisions.get(history.revision), history.revision

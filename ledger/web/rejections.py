@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from ledger.corrections import diffs
-from ledger.models import Activity, Import, Rejection, Revision, Tally
+from ledger.models import Activity, Event, Import, Rejection, Revision, Tally
 from ledger.queries.downloads import check_format
 from ledger.queries.rejections import dismiss_all, export
 from ledger.roles import Actor
@@ -83,7 +83,7 @@ def download(request: Request, pk: int) -> StreamingHttpResponse:
     imported, form = get_object_or_404(Import, pk=pk), check_format(request.GET.get("format", "csv"))
     payloads = request.actor.sees_payloads
     summary = f"Exported the rejected rows of {imported.name}, {'with' if payloads else 'without'} payloads"
-    Activity.log(request.actor, "exported", summary, destination_id=imported.destination_id)
+    Activity.log(request.actor, Event.EXPORTED, summary, destination_id=imported.destination_id)
     return attachment(export(imported, form, payloads), f"import-{pk}-rejected", form)
 
 

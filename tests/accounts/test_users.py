@@ -73,7 +73,7 @@ def test_each_change_is_logged_once_and_without_the_password():
 
     log = list(Activity.objects.order_by("id").values_list("verb", "summary"))
     assert [verb for verb, _ in log] == [
-        *("added user", "reset password", "changed role", "disabled user", "enabled user")
+        *("user_added", "password_reset", "role_changed", "user_disabled", "user_enabled")
     ]
     assert not any(password in str(log) for password in passwords)
     assert roles() == {"support": "support"}

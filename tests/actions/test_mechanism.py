@@ -11,7 +11,7 @@ from ledger.errors import Problem
 from ledger.intake import imports
 from ledger.models import Action, ActionItem, Activity, History, Import, Record
 from ledger.roles import Actor, Forbidden
-from ledger.transitions import verbs
+from ledger.transitions import facts, verbs
 from ledger.transitions.verbs import CORRECT, DISCARD, REQUEUE, VERBS
 from tests.support.bench import OPERATOR, SUPPORT, Bench, payload
 from tests.support.ledger import states
@@ -68,7 +68,7 @@ def test_a_small_action_is_done_at_once_and_says_what_it_skipped(failed):
     bench.add("bad")
     bench.answer("permanent")
     action = actions.start(everything(), OPERATOR, "The queue is back")
-    why = verbs.SITUATIONS["invalid"]
+    why = facts.SITUATIONS["invalid"]
     assert actions.in_words(action, OPERATOR) == f"2 records requeued. 1 skipped: {why}"
     assert results(action) == {"e0": ("done", ""), "e1": ("done", ""), "bad": ("skipped", why)}
     assert list(Activity.objects.values_list("actor", "summary", "reason", "action_id")) == [
@@ -222,5 +222,5 @@ def test_cancelling_an_import_stops_it_and_catches_what_was_in_flight(tmp_path, 
     assert (list(loading), Import.objects.get(pk=imported.pk).status) == ([], "cancelled")
     assert (turn(action).status, action.done, len(results(action, "waiting"))) == ("running", 2, 10)
     bench.reply(call, "succeeded", "retryable")
-    assert (turn(action).status, action.done, action.skips) == ("done", 7, {verbs.SITUATIONS["succeeded"]: 5})
+    assert (turn(action).status, action.done, action.skips) == ("done", 7, {facts.SITUATIONS["succeeded"]: 5})
     assert states() == {"succeeded": 5, "discarded": 7, "pending": 1}

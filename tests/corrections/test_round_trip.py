@@ -253,7 +253,7 @@ def test_the_command_sends_a_json_line_byte_for_byte(failed, subject, tmp_path, 
     with pytest.raises(CommandError, match="2 rows could not be applied"):
         call_command("correct", "orders", path, "--yes", "--reason", "From the shop")
     assert subject("0012").payload == line
-    assert Record.objects.get(event_id="0012").history.get(verb="corrected").reason == "From the shop"
+    assert Record.objects.get(event_id="0012").history.get(verb="correct").reason == "From the shop"
     said = capsys.readouterr().out
     assert "Line 3: No record at orders has the event ID “nobody”" in said
     assert "Skipped b: It would still be invalid. ok: This field is required." in said

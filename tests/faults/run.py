@@ -168,7 +168,7 @@ class Embedded:
         abandoned, late = self.installation.python(
             "from ledger.models import Batch, History;"
             "print(Batch.objects.filter(error_code='Abandoned').count(),"
-            "History.objects.filter(verb='late reply').count())"
+            "History.objects.filter(verb='late_reply').count())"
         ).split()
         return dict(figures) | {
             "workers killed": self.plan.count("kill_worker"),

@@ -107,7 +107,8 @@ def test_no_table_and_no_file_keeps_a_value(bench):
 
 def test_every_text_column_is_either_searched_or_known_to_need_no_search():
     cleared = "payload attributes reference group_key error_field"
-    ours = """name actor verb kind state prior_state place consumer status role origin operation outcome resolution code
+    ours = """name actor verb kind state hand_back_to restore_to place consumer status role origin operation
+        outcome resolution code
         error_code hold_code event_id request_id message_id token receipt fingerprint digest id_field encoding holder
         handle fate waits_for label resolved_by paused_by created_by ending url service site problem"""
     columns = {
@@ -149,7 +150,7 @@ def test_an_unfinished_record_is_never_sent_or_brought_back(bench):
     assert bench.take(theirs("a"))[0].result == "duplicate"
     assert bench.claim() == []
     assert holders() == set()
-    assert list(History.objects.order_by("id").values_list("verb", flat=True)) == ["discarded", "erased"]
+    assert list(History.objects.order_by("id").values_list("verb", flat=True)) == ["discard", "erased"]
 
 
 def test_a_record_in_flight_or_in_doubt_stops_the_whole_erasure(bench):
@@ -175,7 +176,7 @@ def test_a_late_reply_does_not_bring_a_value_back(bench):
     erase()
     call.reply = Reply(failure=Result(Verdict.PERMANENT, "Blocked", f"{REFERENCE} is blocked"))
     bench.settle(call)
-    assert History.objects.filter(verb="late reply").exists()
+    assert History.objects.filter(verb="late_reply").exists()
     assert holders() == set()
 
 
@@ -210,7 +211,7 @@ def test_other_records_rows_and_common_words_are_left_alone(bench):
     assert Activity.objects.get(verb="erased").reason == "Ticket 123, for [erased]."
     assert list(Record.objects.filter(pruned=True)) == [bench["a"]]
     assert Rejection.objects.get().payload == '{"count": 12}'
-    assert History.objects.get(verb="noted").reason == "A reason."
+    assert History.objects.get(verb="note").reason == "A reason."
 
 
 def test_it_waits_for_an_upload_that_is_loading(bench):

@@ -41,10 +41,13 @@ RENAMED = {
     "turn": "place",
     "cleared_at": "settings_proven_at",
 }
-# Columns whose values they rewrite. test_migrations.py checks what becomes of those.
+# Columns whose values they rewrite. The tests of 0.1.0 below check what becomes of those.
 REWRITTEN = {
     "django_content_type": ["model"],
     "ledger_destination": ["settings"],
+    "ledger_history": ["verb"],
+    "ledger_activity": ["verb"],
+    "ledger_record": ["prior_state", "due_at"],
 }
 
 
@@ -100,6 +103,74 @@ def test_migrations_keep_every_row(dump, embedded):
         after = rows_of(store, renamed)
     assert {table: lost for table in before if (lost := before[table] - after[RENAMED.get(table, table)])} == {}
     embedded.python(USE_IT)
+
+
+def copy_to_postgres(path, installation, url):
+    """Puts a release's ledger in PostgreSQL as that release had it there, before any later migration."""
+    installation.environment["DATABASE_URL"] = url
+    with closing(sqlite3.connect(path)) as old, psycopg.connect(url, options="-c timezone=UTC") as new:
+        latest = old.execute("SELECT app, MAX(name) FROM django_migrations GROUP BY app").fetchall()
+        installation.python(
+            "from django.db import connection\nfrom django.db.migrations.executor import MigrationExecutor\n"
+            f"MigrationExecutor(connection).migrate({latest})"
+        )
+        for table, names in columns_of(old).items():
+            listed = ", ".join(f'"{name}"' for name in names)
+            new.execute(f"DELETE FROM {table}")
+            with new.cursor().copy(f"COPY {table} ({listed}) FROM STDIN") as copy:
+                for row in old.execute(f"SELECT {listed} FROM {table}"):
+                    copy.write_row(row)
+        for table, reached in old.execute("SELECT name, seq FROM sqlite_sequence WHERE seq > 0"):
+            new.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, reached])
+
+
+# What 0.1.0 stored in other forms, as far as its ledger lacks an example.
+RARE_IN_0_1_0 = """
+UPDATE ledger_record SET due_at = '2007-01-01 00:00:00' WHERE event_id = 'retrying';
+UPDATE ledger_record SET prior_state = 'correcting invalid' WHERE event_id = 'discarded';
+INSERT INTO ledger_channel (name, url, service, kinds, site, created_at, told_until, leased_until, next_at, spent_until,
+    failures, error)
+SELECT 'Everything', url, service,
+    '["verification", "held", "source", "unknown", "overdue", "stuck", "cause", "rejected", "paused"]',
+    site, created_at, told_until, leased_until, next_at, spent_until, failures, error FROM ledger_channel;
+"""
+REWRITTEN_FROM_0_1_0 = """
+from ledger.models import Activity, Channel, Destination, History, Record
+from ledger.transitions.verbs import in_words
+
+assert list(Record.objects.filter(urgent=True).values_list("event_id", "due_at__year")) == [("retrying", {year})]
+ways_back = Record.objects.exclude(restore_to="", hand_back_to="").values_list("event_id", "restore_to", "hand_back_to")
+assert set(ways_back) == {{("discarded", "correcting", "invalid"), ("correcting", "", "invalid")}}, ways_back
+for model, words in ((History, {history}), (Activity, {activity})):
+    assert [in_words(code) for code in model.objects.order_by("id").values_list("verb", flat=True)] == words
+for name, stored in {settings}.items():
+    assert stored.items() <= Destination.objects.get(name=name).settings.items()
+assert {{c.name: c.wants("a new kind") for c in Channel.objects.all()}} == {{"Everything": True, "On call": False}}
+"""
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_what_0_1_0_stored_in_other_forms_keeps_its_meaning(database, embedded, request):
+    path = unpack(DUMPS[0], embedded)
+    with closing(sqlite3.connect(path)) as store:
+        store.executescript(RARE_IN_0_1_0)
+        expected = {
+            name: [verb for (verb,) in store.execute(f"SELECT verb FROM ledger_{name} ORDER BY id")]
+            for name in ("history", "activity")
+        }
+        rows = store.execute("SELECT name, settings FROM ledger_destination")
+        expected["settings"] = {name: json.loads(settings) for name, settings in rows}
+        (updated,) = store.execute("SELECT updated_at FROM ledger_record WHERE event_id = 'retrying'").fetchone()
+    if database == "postgresql":
+        copy_to_postgres(path, embedded, request.getfixturevalue("postgres").new_database())
+    embedded.run("migrate")
+    embedded.python(REWRITTEN_FROM_0_1_0.format(**expected, year=updated[:4]) + USE_IT)
+
+
+def test_a_damaged_ledger_is_refused_by_name(embedded):
+    with closing(sqlite3.connect(unpack(DUMPS[0], embedded))) as store:
+        store.executescript("UPDATE ledger_record SET due_at = NULL WHERE event_id = 'pending'")
+    assert "contradict themselves: pending." in embedded.run("migrate", check=False).stderr
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)

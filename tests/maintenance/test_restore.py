@@ -92,7 +92,7 @@ def test_a_resend_that_fails_leaves_it_in_doubt(bench):
 def test_running_it_again_takes_in_only_what_is_new(bench):
     bench.add("resubmitted")
     assert restored(SYSTEM).doubted == 1
-    assert bench["pending"].history.filter(verb="put in doubt").count() == 1
+    assert bench["pending"].history.filter(verb="put_in_doubt").count() == 1
 
 
 def test_the_unknown_page_says_why(bench, client_as):

@@ -45,7 +45,7 @@ def test_it_is_off_until_an_admin_sets_it(bench):
         retention.set_days(30, OPERATOR)
     assert prune(bench, 29) == set()
     assert prune(bench, 2) == {"a"}
-    assert Activity.objects.get(verb="set retention").summary == "Set retention to 30 days"
+    assert Activity.objects.get(verb="retention_set").summary == "Set retention to 30 days"
 
 
 def test_only_records_that_need_nothing_more_are_pruned(bench):

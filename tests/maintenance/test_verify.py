@@ -31,6 +31,7 @@ def ledger(db):
         ("unknown", "unknown"),
         ("exhausted", "retryable", verbs.REQUEUE, "retryable"),
         ("discarded", "permanent", verbs.DISCARD),
+        ("correcting", "permanent", verbs.SEND_FOR_CORRECTION),
         ("arrived", "unknown", verbs.ARRIVED),
         ("resent", "unknown", verbs.RESEND, "succeeded"),
         ("retried", "retryable", verbs.REQUEUE, "succeeded"),
@@ -95,50 +96,56 @@ def lose_without_trace():
 # What `verify` must say, and the damage.
 RECORDS = [
     ("invalid", "does not follow", lambda: record("invalid").update(state="exhausted")),
-    ("retrying", "does not follow", lambda: record("retrying").update(state="pending")),
+    ("retrying", "does not follow", lambda: record("retrying").update(state="pending", is_open=False)),
     ("discarded", "does not follow", lambda: of(History, "discarded").delete()),
     ("invalid", "does not follow", lambda: of(Attempt, "invalid").update(outcome="retryable")),
-    ("unknown", "without evidence", lambda: record("unknown").update(state="succeeded")),
-    ("succeeded", "has evidence and is not", lambda: record("succeeded").update(state="pending")),
+    ("invalid", "without evidence", lambda: record("invalid").update(state="succeeded", is_open=False)),
+    ("succeeded", "has evidence and is not", lambda: record("succeeded").update(state="pending", due_at=SOME_TIME)),
     ("sending", "without evidence", lambda: record("sending").update(arrived=True)),
     ("succeeded", "count of attempts", lambda: record("succeeded").update(attempts=2)),
-    ("retrying", "count of attempts", lambda: record("retrying").update(charged=5)),
     ("retried", "count of attempts", lambda: of(Attempt, "retried", number=1).delete()),
     ("succeeded", "latest batch", lambda: record("succeeded").update(batch=None)),
     ("pending", "revisions are not all there", lambda: of(Revision, "pending").delete()),
     ("corrected", "revisions are not all there", lambda: of(Revision, "corrected", number=1).delete()),
-    ("succeeded", "consumer status", lambda: record("succeeded").update(consumer="completed")),
+    ("succeeded", "consumer status", lambda: record("succeeded").update(consumer="completed", receipt_due_at=None)),
     ("completed", "consumer status", lambda: of(Revision, "completed").update(receipt="failed")),
     ("unknown", "doubt disagrees", lambda: of(Attempt, "unknown").update(resolution="not_arrived")),
     ("arrived", "doubt disagrees", lambda: of(Attempt, "arrived").update(resolution="")),
     ("retried", "after it had succeeded", lambda: of(Attempt, "retried").update(outcome="succeeded")),
     ("resent", "nothing allowed that", lambda: of(History, "resent").delete()),
-    ("resent", "nothing allowed that", lambda: of(History, "resent").update(verb="requeued")),
+    ("resent", "nothing allowed that", lambda: of(History, "resent").update(verb="requeue")),
     ("first", "nothing allowed that", lambda: of(History, "first").delete()),
     ("succeeded", "belongs to no batch", lambda: batch("succeeded").delete()),
     ("succeeded", "no batch of its destination", lambda: batch("succeeded").update(destination=10**6)),
     ("corrected", "names no revision", lambda: of(Attempt, "corrected", number=1).update(revision=3)),
     ("retried", "has no outcome", lambda: of(Attempt, "retried", number=1).update(outcome="")),
     ("corrected", "not of the size", lambda: of(Revision, "corrected", number=2).update(payload="{}")),
-    ("invalid", "pruned before", lambda: record("invalid").update(pruned=True)),
-    ("unknown", "in doubt in a state", lambda: record("unknown").update(doubt_since=None)),
-    ("retrying", "in doubt in a state", lambda: record("retrying").update(doubt_since=SOME_TIME)),
-    ("invalid", "as an open failure", lambda: record("invalid").update(is_open=False)),
-    ("invalid", "as an open failure", lambda: record("invalid").update(first_failed_at=None)),
     ("invalid", "its cause", lambda: record("invalid").update(cause=record("head").get().cause)),
-    ("discarded", "would return to", lambda: record("discarded").update(prior_state="")),
     ("unknown", "leave to resend", lambda: record("unknown").update(risk_accepted=True)),
-    ("pending", "leave to resend", lambda: record("pending").update(risk_accepted=True)),
-    ("succeeded", "deadline for its receipt", lambda: record("succeeded").update(receipt_due_at=None)),
-    ("pending", "would never be sent", lambda: record("pending").update(due_at=None)),
-    ("succeeded", "must not be sent", lambda: record("succeeded").update(due_at=SOME_TIME)),
-    ("waiting", "place in its group", lambda: record("waiting").update(due_at=SOME_TIME)),
-    ("head", "place in its group", lambda: record("head").update(place="out")),
     ("waiting", "has no head", lose_the_head),
     ("waiting", "overtook", swap_heads),
     ("second", "overtook", swap_batches),
     ("pending", "not what came in", lambda: of(Revision, "pending").update(payload=payload("pendinG"))),
     ("corrected", "not what came in", lambda: of(Revision, "corrected", number=1).update(attributes="{}")),
+]
+# Damage to one record by itself, which the database refuses.
+REFUSED = [
+    ("retrying", {"charged": 5}),
+    ("invalid", {"pruned": True}),
+    ("unknown", {"doubt_since": None}),
+    ("retrying", {"doubt_since": SOME_TIME}),
+    ("invalid", {"is_open": False}),
+    ("invalid", {"first_failed_at": None}),
+    ("discarded", {"restore_to": ""}),
+    ("pending", {"risk_accepted": True}),
+    ("succeeded", {"receipt_due_at": None}),
+    ("pending", {"due_at": None}),
+    ("succeeded", {"due_at": SOME_TIME}),
+    ("waiting", {"due_at": SOME_TIME}),
+    ("head", {"place": "out"}),
+    ("pending", {"state": "waiting"}),
+    ("correcting", {"hand_back_to": ""}),
+    ("invalid", {"urgent": True}),
 ]
 BATCHES = [
     ("succeeded", "counts disagree", lambda: batch("succeeded").update(succeeded=0, failed=1)),
@@ -164,6 +171,12 @@ COUNTS = [
     ("'succeeded' (outcome", lambda: batch("succeeded").update(settled_at=SOME_TIME)),
     ("of its 99 rows were read", lambda: Import.objects.update(rows=99)),
 ]
+
+
+def test_the_database_refuses_a_record_that_contradicts_itself(ledger):
+    for name, damage in REFUSED:
+        with pytest.raises(IntegrityError, match="record_"), transaction.atomic():
+            record(name).update(**damage)
 
 
 def found_after(damage):
@@ -271,7 +284,7 @@ def test_beats_check_shows_on_the_overview_until_a_whole_verify_passes(ledger, c
 
 
 def test_the_command_fails_and_says_what_disagrees(ledger):
-    record("invalid").update(state="succeeded")
+    record("invalid").update(state="succeeded", is_open=False)
     output = io.StringIO()
     with pytest.raises(CommandError, match="The ledger does not balance"):
         call_command("verify", stdout=output)

@@ -5,7 +5,6 @@ from django.utils import timezone
 
 from ledger.models import Record
 from ledger.queries import ageing
-from ledger.transitions.retry import HEAD_START
 
 NEEDS_TOTAL = '{"required": ["total"]}'
 HOURS = [-0.1, 0, 0.5, 1, 2, 4, 5, 24, 100, 168, 9000]
@@ -34,10 +33,3 @@ def test_new_records_do_not_hide_an_old_pending_one(destination, submit, setting
     submit(orders, [{"id": "old"}], now=now - timedelta(hours=3))
     submit(orders, [{"id": "new"}], now=now)
     assert ageing.by_destination([orders], now)[orders.pk].oldest_pending == now - timedelta(hours=3)
-
-
-def test_a_record_at_the_front_of_the_queue_is_not_decades_old(destination, submit):
-    now, orders = timezone.now(), destination()
-    submit(orders, [{"id": "a"}], now=now)
-    Record.objects.update(due_at=now - HEAD_START)
-    assert ageing.by_destination([orders], now)[orders.pk].oldest_pending == now

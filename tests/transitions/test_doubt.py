@@ -69,7 +69,7 @@ def test_on_unknown_resend_sends_it_again_until_its_attempts_run_out(make):
         bench.wait(3600)
     assert bench.claim() == []
     assert bench["a"].state == "unknown"
-    assert bench["a"].history.filter(verb="resent automatically").count() == 2
+    assert bench["a"].history.filter(verb="auto_resent").count() == 2
 
 
 def test_fifo_resends_under_the_same_deduplication_id(fifo):
@@ -116,7 +116,7 @@ def test_a_late_reply_settles_an_abandoned_batch(bench, verdict, state, resoluti
     assert bench["a"].state == state
     assert bench.attempts("a") == [("unknown", resolution)]
     assert Batch.objects.get().closed == bool(resolution)
-    assert bench["a"].history.filter(verb="late reply").count() == 1
+    assert bench["a"].history.filter(verb="late_reply").count() == 1
 
 
 @pytest.mark.parametrize("verb", [verbs.RESEND, verbs.NOT_ARRIVED, verbs.DISCARD], ids=lambda verb: verb.name)
@@ -170,4 +170,4 @@ def test_a_late_failure_lets_a_person_who_said_it_arrived_stand(bench):
     bench.act(verbs.ARRIVED, "a")
     bench.reply(call, "retryable")
     assert bench["a"].state == "succeeded"
-    assert "It was retryable" in bench["a"].history.get(verb="late reply").detail
+    assert "It was retryable" in bench["a"].history.get(verb="late_reply").detail

@@ -155,7 +155,7 @@ class Ledger(RuleBasedStateMachine):
         """Returns the records to which it was done."""
         payloads = {record.pk: payload(record.event_id, group, revision=record.revision + 1) for record in records}
         versions = {record.pk: record.version for record in records}
-        told = History.objects.filter(verb=verb.done, actor=actor.name, reason="Why not?")
+        told = History.objects.filter(verb=verb.name, actor=actor.name, reason="Why not?")
         before = told.count()
         skipped = verbs.act(verb, versions, actor, "Why not?", owner=SUPPORT, payloads=payloads, now=self.bench.now)
         done = [record for record in records if record.pk not in skipped]

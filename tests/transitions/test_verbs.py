@@ -7,7 +7,7 @@ from ledger.errors import Problem
 from ledger.maintenance.verify import verify
 from ledger.models import Batch, Revision
 from ledger.roles import Actor, Forbidden
-from ledger.transitions import verbs
+from ledger.transitions import facts, verbs
 from tests.support.bench import OPERATOR, SUPPORT, payload
 
 # How to bring "a" into each situation: replies, verbs and receipts.
@@ -61,7 +61,7 @@ def reach(bench, situation):
             bench.receipt(bench.token("a"), step)
         else:
             bench.send(step)
-    assert verbs.situation(bench["a"]) == situation
+    assert facts.situation(bench["a"]) == situation
 
 
 @pytest.mark.parametrize("situation", WAYS)
@@ -74,10 +74,10 @@ def test_each_verb_applies_only_where_and_for_whom_it_should(bench, situation):
         with transaction.atomic():
             skipped = bench.act(verb, "a", owner=SUPPORT)
             assert bool(skipped) != bool(expected), name
-            assert verbs.situation(bench["a"]) == (expected.rstrip("*") or situation), name
+            assert facts.situation(bench["a"]) == (expected.rstrip("*") or situation), name
             if expected:
                 told = bench["a"].history.latest("id")
-                assert (told.verb, told.actor, told.reason) == (verb.done, "operator", "A reason.")
+                assert (told.verb, told.actor, told.reason) == (verb.name, "operator", "A reason.")
                 assert verify() == [], name
             else:
                 assert bench["a"].version == before.version

@@ -72,4 +72,4 @@ def test_changing_the_password_ends_the_other_sessions(client):
     assert "Your password is changed." in client.post("/password/", change, follow=True).text
     assert other.get("/").status_code == 302
     assert log_in("viewer", "a much better one").status_code == 302
-    assert Activity.objects.filter(actor="viewer", verb="password").count() == 1
+    assert Activity.objects.filter(actor="viewer", verb="password_changed").count() == 1

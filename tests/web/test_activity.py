@@ -78,6 +78,6 @@ def test_an_export_is_whole_holds_no_formula_and_is_itself_listed(viewer, monkey
 def test_a_line_links_to_its_record_and_its_action(viewer, submit):
     submit(Activity.objects.get(summary="0").destination, [{"id": "<a>"}])
     record = Record.objects.get()
-    Activity.log(Actor("support", "support"), "corrected", "Corrected", record=record, action_id=7)
+    Activity.log(Actor("support", "support"), "correct", "Corrected", record=record, action_id=7)
     page = viewer.get("/activity/").text
     assert f'href="/records/{record.pk}/">&lt;a&gt;</a>' in page and 'href="/actions/7/"' in page

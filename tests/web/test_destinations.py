@@ -30,7 +30,7 @@ def test_every_kind_is_added_by_its_form_and_saved_again_unchanged(admin, sandbo
     before = Destination.objects.get(name="add", kind=kind).settings
     assert admin.post("/destinations/add/edit/", filled(admin, "/destinations/add/edit/")).status_code == 302
     assert Destination.objects.get().settings == before
-    assert not Activity.objects.filter(verb="changed destination").exists()
+    assert not Activity.objects.filter(verb="destination_changed").exists()
 
 
 def test_errors_show_at_their_fields_and_what_was_typed_stays(admin):

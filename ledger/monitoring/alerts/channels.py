@@ -7,7 +7,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.errors import BadFields, Problem
-from ledger.models import Activity, Channel
+from ledger.models import Activity, Channel, Event
 from ledger.monitoring.alerts import apprise_client, notify
 from ledger.monitoring.alerts.kinds import KINDS
 from ledger.monitoring.alerts.wording import Message
@@ -39,7 +39,9 @@ def save(channel: Channel | None, name: str, url: str, kinds: Collection[str], s
                 added = Channel.objects.create(**fields, **times, created_at=timezone.now())
             verb = "changed" if channel else "added"
             summary = f"{verb.capitalize()} the alert channel {name}{' and its URL' if channel and url else ''}"
-            Activity.log(actor, f"{verb} channel", f"{summary}: {', '.join(KINDS[k].label.lower() for k in chosen)}")
+            Activity.log(
+                actor, Event(f"channel_{verb}"), f"{summary}: {', '.join(KINDS[k].label.lower() for k in chosen)}"
+            )
     except IntegrityError:
         raise BadFields(name=f"There is already a channel called '{name}'.") from None
     return Channel.objects.get(pk=(channel or added).pk)
@@ -49,7 +51,7 @@ def save(channel: Channel | None, name: str, url: str, kinds: Collection[str], s
 def remove(channel: Channel, actor: Actor) -> None:
     actor.require("admin")
     if Channel.objects.filter(pk=channel.pk).delete()[0]:
-        Activity.log(actor, "removed channel", f"Removed the alert channel {channel.name}")
+        Activity.log(actor, Event.CHANNEL_REMOVED, f"Removed the alert channel {channel.name}")
 
 
 def send_test(channel: Channel, actor: Actor) -> None:

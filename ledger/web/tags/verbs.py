@@ -9,18 +9,16 @@ from ledger.models import Action, Attempt, Batch, Record
 from ledger.queries.filters import open_situations
 from ledger.roles import Actor
 from ledger.transitions import verbs
+from ledger.transitions.facts import situation
 from ledger.transitions.verbs import Verb
 
 register = template.Library()
-
-# The usual next steps get a button, and the others a place in the menu.
-USUAL = (verbs.REQUEUE, verbs.SEND_FOR_CORRECTION, verbs.ARRIVED, verbs.NOT_ARRIVED, verbs.RESTORE)
-OTHERS = (verbs.RESEND, verbs.REPLAY, verbs.REQUEUE_INVALID, verbs.ASSIGN, verbs.HAND_BACK, verbs.DISCARD)
+register.filter("in_words", verbs.in_words)
 
 
 @register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
 def record_buttons(context: template.Context, record: Record) -> dict[str, Any]:
-    offered = [verb for verb in (*USUAL, verbs.TAKE, *OTHERS, verbs.NOTE) if not verb.refusal(record, context["actor"])]
+    offered = [verb for verb in verbs.VERBS.values() if not verb.refusal(record, context["actor"])]
     correctable = not verbs.CORRECT.refusal(record, context["actor"])
     return _buttons(offered) | {"record": record, "correctable": correctable}
 
@@ -28,7 +26,7 @@ def record_buttons(context: template.Context, record: Record) -> dict[str, Any]:
 @register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
 def selection_buttons(context: template.Context, rows: Iterable[Any]) -> dict[str, Any]:
     """`rows` are records, or things that have one."""
-    found = {verbs.situation(getattr(row, "record", row)) for row in rows}
+    found = {situation(getattr(row, "record", row)) for row in rows}
     return _buttons(_fitting(found, context["actor"])) | {"selection": True}
 
 
@@ -52,14 +50,10 @@ def halted_actions() -> list[tuple[Action, Verb]]:
 
 def _fitting(situations: Iterable[str], actor: Actor) -> list[Verb]:
     found = set(situations)
-    return [
-        verb
-        for verb in (*USUAL, *OTHERS)
-        if actor.may("support") and found & {*verb.support, *(verb.operator if actor.may("operator") else ())}
-    ]
+    return [verb for verb in verbs.VERBS.values() if verb.in_bulk and verb.applies_in(found, actor)]
 
 
 def _buttons(offered: list[Verb]) -> dict[str, Any]:
-    # With unknowns among other failures, the ways out of doubt would crowd the rest.
-    usual = [verb for verb in offered if verb in USUAL][:2]
-    return {"usual": usual, "others": [verb for verb in offered if verb not in usual]}
+    # Two buttons at most: with unknowns among other failures, the ways out of doubt would crowd the rest.
+    usual = [verb for verb in offered if verb.button in ("primary", "plain")][:2]
+    return {"usual": usual, "others": [verb for verb in offered if verb not in usual and verb.button != "none"]}

@@ -1,0 +1,74 @@
+"""The facts about a record that decide which verbs apply to it, read in Python or in SQL."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from django.db.models import Case, Q, Value, When
+
+from ledger.models import State
+from ledger.roles import Actor
+
+# A record's situation is its state, or one of these two.
+RESENDING = "resending"  # Pending, by a person's choice, while still in doubt.
+UNPROCESSED = "unprocessed"  # Succeeded, but its consumer failed or said nothing.
+IN_DOUBT = (State.UNKNOWN, RESENDING)
+
+# Each situation, with what a person is told when a verb does not apply in it.
+SITUATIONS = {
+    State.PENDING: "It is waiting to be sent.",
+    State.SENDING: "It is being sent.",
+    State.SUCCEEDED: "It has succeeded.",
+    State.RETRYING: "It is waiting for its next attempt.",
+    State.EXHAUSTED: "It ran out of attempts, and needs a requeue.",
+    State.INVALID: "It failed permanently, and needs a correction.",
+    State.CORRECTING: "It is with support.",
+    State.UNKNOWN: "It may have been written: settle it on the Unknown page.",
+    State.DISCARDED: "It was discarded.",
+    RESENDING: "It is waiting to be sent again.",
+    UNPROCESSED: "It was accepted, and its consumer has not finished it.",
+}
+NOBODYS, MINE, ANOTHERS = "nobody's", "mine", "another's"
+
+
+def situation(row: Any) -> str:
+    if row.state == State.PENDING and row.doubt_since:
+        return RESENDING
+    return UNPROCESSED if row.state == State.SUCCEEDED and row.is_open else row.state
+
+
+class Facts(NamedTuple):
+    """All that a verb may go by. With the defaults, it stands for any record in a situation."""
+
+    situation: str
+    owner: str = NOBODYS
+    pruned: bool = False
+
+    @classmethod
+    def of(cls, row: Any, actor: Actor) -> "Facts":
+        """`row` is a `Record` or a `RecordRow`."""
+        owner = NOBODYS if row.owner_id is None else MINE if row.owner_id == actor.user_id else ANOTHERS
+        return cls(situation(row), owner, row.pruned)
+
+    @classmethod
+    def in_sql(cls, actor: Actor, answer: Callable[["Facts"], str]) -> Any:
+        """An expression on records that gives what `answer` does. It asks about every combination of facts."""
+        situations = {
+            RESENDING: Q(state=State.PENDING, doubt_since__isnull=False),
+            UNPROCESSED: Q(state=State.SUCCEEDED, is_open=True),
+        }
+        mine = {} if actor.user_id is None else {MINE: Q(owner=actor.user_id)}
+        tests: dict[str, dict[Any, Q]] = {  # For each fact, the first test that passes gives its value.
+            "situation": situations | {state: Q(state=state) for state in State.ALL},
+            "owner": {NOBODYS: Q(owner=None), **mine, ANOTHERS: Q()},
+            "pruned": {True: Q(pruned=True), False: Q()},
+        }
+
+        def decide(*known: Any) -> Any:
+            if len(known) == len(cls._fields):
+                return Value(answer(cls(*known)))
+            *cases, (_, last) = [(test, decide(*known, v)) for v, test in tests[cls._fields[len(known)]].items()]
+            if all(result == last for _, result in cases):
+                return last
+            return Case(*(When(test, then=result) for test, result in cases), default=last)
+
+        return decide()
