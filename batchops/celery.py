@@ -2,7 +2,9 @@
 
 import logging
 import os
+import ssl
 from typing import Any
+from urllib.parse import urlsplit
 
 from celery import Celery, beat, concurrency, signals
 from django.conf import settings
@@ -15,7 +17,7 @@ THREADS = 20
 
 
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
-    """Keeps no file: every task only looks for work, so there is nothing to remember."""
+    """Beat's schedule, held in memory. Every task only looks for work, so a restart need remember nothing."""
 
     def setup_schedule(self) -> None:
         from ledger.tasks import beat_schedule
@@ -26,14 +28,18 @@ class Scheduler(beat.Scheduler):  # type: ignore[misc]
 def configuration() -> dict[str, Any]:
     return {
         "broker_url": settings.REDIS_URL or "memory://localhost/",
-        # No message is worth putting back, and trying to while Redis is away can end the worker.
+        # Celery's own default for rediss:// is to check nothing. Options in the URL, such as ssl_ca_certs, replace
+        # this, and then leave the checks to redis-py, which makes them unless it is told not to.
+        "broker_use_ssl": urlsplit(settings.REDIS_URL).scheme == "rediss" and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        # ack_emulation would requeue unacknowledged messages. Ours only wake a worker, so none needs it, and trying
+        # while Redis is away can end the worker.
         "broker_transport_options": {"ack_emulation": False} if settings.REDIS_URL else {"polling_interval": 0.02},
         "broker_connection_max_retries": None,
         "beat_scheduler": "batchops.celery:Scheduler",
         "imports": ["ledger.tasks"],
         "task_default_queue": "batchops",
         "task_ignore_result": True,
-        # Sending is done by threads anyway, and one process can then keep room for its chores.
+        # A thread pool, because delivery sends on threads anyway, and one process can count its own free slots.
         "worker_pool": "threads",
         "worker_concurrency": THREADS,
         "worker_prefetch_multiplier": 0,
@@ -42,8 +48,8 @@ def configuration() -> dict[str, Any]:
 
 
 @signals.worker_init.connect
-def keep_room_for_chores(sender: Any, **_: Any) -> None:
-    """With another pool or fewer threads, long work would leave none for the chores or for other destinations."""
+def enforce_thread_pool(sender: Any, **_: Any) -> None:
+    """Overrides --pool and a low --concurrency, with which long work would starve chores and other destinations."""
     threads = concurrency.get_implementation("threads")
     too_few = not isinstance(sender.concurrency, int) or sender.concurrency < THREADS
     if sender.app is app and (too_few or concurrency.get_implementation(sender.pool_cls) is not threads):

@@ -4,15 +4,17 @@ import logging
 import os
 import re
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 from zoneinfo import ZoneInfo
 
 import environ
 
 env = environ.FileAwareEnv()
 
+# Prefixes of the variables that can lead to a real installation or account, and the exceptions among them.
 _REACH_OUT = ("AWS_", "BATCHOPS_", "CELERY_", "DATABASE_URL", "REDIS_URL")
 _HARMLESS = ("BATCHOPS_ALLOWED_HOSTS", "BATCHOPS_LOG_LEVEL", "BATCHOPS_TIME_ZONE", "BATCHOPS_URL")
+_CERTIFICATE_RULES = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 _PUBLIC_URL = re.compile(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/*", re.IGNORECASE)
 
 
@@ -24,6 +26,9 @@ def check() -> None:
     """Ends the program with a sentence if a value is unusable. A URL is never shown, as it may hold a password."""
     _check_url("DATABASE_URL", ("postgresql", "postgres"), "postgresql://USER:PASSWORD@HOST:5432/NAME")
     _check_url("REDIS_URL", ("redis", "rediss"), "redis://HOST:6379/0")
+    redis_options = dict(parse_qsl(urlsplit(env.str("REDIS_URL", "")).query))
+    if redis_options.get("ssl_cert_reqs", "required") not in _CERTIFICATE_RULES:
+        raise SystemExit("In REDIS_URL, ssl_cert_reqs must be required or none. Leave it out to check the certificate.")
     if env.str("DATABASE_URL", "") and not env.db("DATABASE_URL")["NAME"]:
         raise SystemExit("DATABASE_URL must end with the database's name, such as postgresql://HOST/batchops.")
     if not _PUBLIC_URL.fullmatch(env.str("BATCHOPS_URL", "").strip() or "http://localhost"):

@@ -62,10 +62,14 @@ def postgres(needs_postgres):
         yield server
 
 
-@pytest.fixture
-def redis():
+@pytest.fixture(scope="session")
+def needs_redis():
     if not Redis.program():
         pytest.skip("Redis is not installed: there is no redis-server.")
+
+
+@pytest.fixture
+def redis(needs_redis):
     with Redis() as server:
         yield server
 

@@ -17,7 +17,8 @@ MARK = "demo.lock"
 
 @contextmanager
 def afresh() -> Iterator[None]:
-    if "BATCHOPS_DEMO" not in os.environ:  # Only the program itself turns the settings away from the real store.
+    """Locks the folder and empties its store, unless that store is not the demo's own."""
+    if "BATCHOPS_DEMO" not in os.environ:  # Set by `batchops.cli`, which points the settings away from the real store.
         raise Problem("Start the demo with `batchops demo`.")
     folder, store = settings.BATCHOPS_HOME, Path(connection.settings_dict["NAME"])
     if store.stat().st_size and not (folder / MARK).exists():

@@ -1,4 +1,4 @@
-"""What `up` and `demo` share: the address, the processes, and the words on the terminal."""
+"""What `up` and `demo` share: the address, the processes, and what they print."""
 
 import os
 import socket
@@ -41,11 +41,12 @@ class Command(base.Command):
         if bound.is_unspecified:
             host = "127.0.0.1" if bound.version == 4 else "::1"
         url_host = f"[{host}]" if bound.version == 6 else host
-        # Nobody can list the names by which other machines know this one, so any will do unless some were given.
+        # ALLOWED_HOSTS: we cannot know the names by which other machines reach this one, so any passes unless
+        # some were given.
         named = os.environ.get("BATCHOPS_ALLOWED_HOSTS", "")
         extra = url_host if bound.is_loopback or named or settings.BATCHOPS_URL else "*"
         os.environ["BATCHOPS_ALLOWED_HOSTS"] = f"{named},{extra}"
-        # Celery says this in eight lines, and recommends an option that these commands do not have.
+        # Celery's warning about root takes eight lines and recommends an option that we lack. `announce` has one line.
         os.environ.setdefault("PYTHONWARNINGS", "ignore:You're running the worker with superuser privileges")
 
         def announce() -> None:
@@ -71,7 +72,7 @@ def address(text: str) -> tuple[str, int]:
 
 
 def listen(host: str, port: int) -> socket.socket:
-    """The port is held from here on, so that it cannot be lost while the web server starts or restarts."""
+    """The web server's socket. This process holds it, so that nothing takes the port while gunicorn restarts."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, TypeError) as error:  # TypeError is for a name that cannot be encoded.
@@ -104,5 +105,5 @@ def _serves(host: str, port: int) -> bool:
                 return True
     except (OSError, HTTPException):
         return False
-    time.sleep(1)  # Each such request logs its error.
+    time.sleep(1)  # Each failed request logs a traceback, so ask less often.
     return False

@@ -47,6 +47,7 @@ def test_djangos_own_commands_work_whatever_settings_another_project_left_behind
         ("DATABASE_URL", "postgresql://user:s3cret#1@127.0.0.1/ledger"),
         ("DATABASE_URL", "postgresql://user:s3cret@127.0.0.1"),
         ("REDIS_URL", "127.0.0.1"),
+        ("REDIS_URL", "rediss://:s3cret@127.0.0.1?ssl_cert_reqs=yes"),
         ("BATCHOPS_TIME_ZONE", "Europe"),
         ("BATCHOPS_TIME_ZONE", "Mars/Olympus"),
         ("BATCHOPS_LOG_LEVEL", "loud"),

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[2]
 
 
 class Installation:
-    """Keeps its data and logs under `folder`. As a context manager, it ends the processes that it started."""
+    """BatchOps with its data and logs under `folder`. As a context manager, it ends the processes that it started."""
 
     def __init__(self, folder, database_url="", redis_url="", **environment):
         self.folder = Path(folder)

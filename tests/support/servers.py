@@ -17,7 +17,7 @@ from tests.support.processes import Process, free_port
 
 
 class Server:
-    """Use as a context manager, or call `start` and `close`. Port and files stay the same across a restart."""
+    """A server process. Use it as a context manager, or call `start` and `close`. A restart keeps port and files."""
 
     stop_signal = signal.SIGTERM
 
@@ -56,7 +56,7 @@ class Server:
 
 
 class Postgres(Server):
-    """`durable=False` turns fsync off. Other keywords are server settings, such as `shared_buffers="1GB"`."""
+    """A PostgreSQL. `durable=False` turns fsync off. Other keywords are settings, such as `shared_buffers="1GB"`."""
 
     stop_signal = signal.SIGINT  # PostgreSQL's fast shutdown, which does not wait for its clients.
 
@@ -118,17 +118,21 @@ class Postgres(Server):
 
 
 class Redis(Server):
-    """Keeps nothing on disk, so a restart loses everything."""
+    """A Redis that keeps nothing on disk. With `certificate`, a file that also holds its key, it speaks only TLS."""
+
+    def __init__(self, certificate=None):
+        super().__init__()
+        self.certificate = certificate
 
     @staticmethod
     def program():
         return shutil.which("redis-server")
 
     def url(self):
-        return f"redis://:{self.password}@127.0.0.1:{self.port}/0"
+        return f"{'rediss' if self.certificate else 'redis'}://:{self.password}@127.0.0.1:{self.port}/0"
 
     def connect(self):
-        return redis.Redis.from_url(self.url(), retry=None)
+        return redis.Redis.from_url(self.url() + ("?ssl_cert_reqs=none" if self.certificate else ""), retry=None)
 
     def flush(self):
         with self.connect() as client:
@@ -136,6 +140,9 @@ class Redis(Server):
 
     def launch(self):
         options = ["--bind", "127.0.0.1", "--port", self.port, "--save", "", "--requirepass", self.password]
+        if self.certificate:
+            options += ["--port", 0, "--tls-port", self.port, "--tls-auth-clients", "no"]
+            options += ["--tls-cert-file", self.certificate, "--tls-key-file", self.certificate]
         return Process([self.program(), *options], self.folder / "log", cwd=self.folder)
 
     def answers(self):

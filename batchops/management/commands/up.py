@@ -27,10 +27,14 @@ class Command(serving.Command):
 
 
 def _require_redis() -> None:
-    import redis  # Slow to import, and the embedded set-up has no use for it.
+    """Pings the broker through Celery's own connection, so that it meets the same TLS checks as the workers."""
+    import redis  # These are slow to import, and the embedded set-up has no use for them here.
 
+    from batchops.celery import app
+
+    timeouts = {"socket_connect_timeout": 10, "socket_timeout": 10}
     try:
-        with redis.Redis.from_url(settings.REDIS_URL, socket_connect_timeout=10, socket_timeout=10) as client:
-            client.ping()
-    except (redis.RedisError, ValueError) as error:
+        with app.connection_for_write(transport_options=timeouts) as broker, broker.channel() as channel:
+            channel.client.ping()
+    except (redis.RedisError, OSError, TypeError, ValueError) as error:  # The last two are for a bad option in the URL.
         raise Problem(f"Cannot use the Redis server at REDIS_URL: {error}") from None
