@@ -9,9 +9,11 @@ import django
 from django.core import management
 
 from batchops import environment
+from ledger.management.terminal import escape_unencodable_output
 
 
 def main() -> None:
+    escape_unencodable_output()
     command = sys.argv[1] if len(sys.argv) > 1 else "--help"
     try:
         if command in ("--version", "version"):
@@ -36,7 +38,7 @@ def _run(command: str) -> None:
 
 
 def _set_up() -> None:
-    # Not a default: the variable may be left over from another Django project, whose database is not ours to migrate.
+    # Always overwritten: the variable may be left over from another Django project, whose database is not ours.
     os.environ["DJANGO_SETTINGS_MODULE"] = "batchops.settings"
     try:
         django.setup()

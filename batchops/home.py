@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def private_file(home: Path, name: str) -> Path:
-    """SQLite gives its journal files the permissions of the database, so it is made here first."""
+    """A file that only its owner can read, made if missing. SQLite gives its journals the same permissions."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(FileExistsError):
         (home / name).touch(mode=0o600, exist_ok=False)
@@ -15,6 +15,7 @@ def private_file(home: Path, name: str) -> Path:
 
 
 def secret_key(home: Path) -> str:
+    """The installation's SECRET_KEY, which is made on first use."""
     path = home / "secret-key"
     if not path.exists():
         home.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
 """What every command shares: sentences in place of tracebacks, and a store that is ready."""
 
+import json
 import os
 import shutil
 import sys
@@ -10,12 +11,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from django.core.management import BaseCommand, CommandError
 from django.db import DatabaseError, OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.utils import timezone
 
 from ledger.errors import Problem
+from ledger.management.terminal import escape_unencodable_output, require_decoded
 from ledger.text import printable
 
 
@@ -25,6 +28,20 @@ class Command(BaseCommand):
     suppressed_base_arguments = {
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
+
+    # These two run only from a command line. `call_command` leaves its caller's standard output as it is.
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        escape_unencodable_output()
+        try:
+            require_decoded(argv[2:])
+        except Problem as problem:
+            raise SystemExit(printable(problem)) from None
+        super().run_from_argv(argv)
+
+    def print_help(self, prog_name: str, subcommand: str) -> None:
+        escape_unencodable_output()
+        super().print_help(prog_name, subcommand)
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
@@ -46,6 +63,10 @@ class Command(BaseCommand):
     def say(self, text: str = "") -> None:
         self.stdout.write(printable(text))
         self.stdout.flush()
+
+    def say_json(self, value: object) -> None:
+        """Prints JSON in ASCII, which every terminal and pipe passes on exactly."""
+        self.stdout.write(json.dumps(msgspec.to_builtins(value), indent=2))
 
     def table(self, headings: Sequence[str], rows: Sequence[Sequence[object]], empty: str = "") -> None:
         from rich import box, console, table, text

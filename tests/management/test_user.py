@@ -1,4 +1,4 @@
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -23,7 +23,7 @@ def test_the_printed_passwords_are_the_users():
 
 
 def test_a_password_from_standard_input_keeps_its_spaces_and_is_not_printed(monkeypatch):
-    monkeypatch.setattr("sys.stdin", StringIO(" several plain words \r\n"))
+    monkeypatch.setattr("sys.stdin", TextIOWrapper(BytesIO(b" several plain words \r\n")))
 
     said = user("add", "support", "--role", "support", "--password-stdin")
 
@@ -32,7 +32,7 @@ def test_a_password_from_standard_input_keeps_its_spaces_and_is_not_printed(monk
 
 
 def test_empty_standard_input_is_refused(monkeypatch):
-    monkeypatch.setattr("sys.stdin", StringIO(""))
+    monkeypatch.setattr("sys.stdin", TextIOWrapper(BytesIO(b"")))
 
     with pytest.raises(CommandError, match="too short"):
         user("add", "support", "--role", "support", "--password-stdin")

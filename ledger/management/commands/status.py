@@ -1,8 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-import msgspec
-
 from ledger.management import base
 from ledger.models import State
 from ledger.monitoring.status import status
@@ -19,7 +17,7 @@ class Command(base.Command):
     def handle(self, **options: Any) -> None:
         found = status()
         if options["json"]:
-            self.stdout.write(msgspec.json.format(msgspec.json.encode({"store": base.store_name(), **found})).decode())
+            self.say_json({"store": base.store_name(), **found})
             return
         self.say(f"Store: {base.store_name()}\n")
         listed = found["destinations"]

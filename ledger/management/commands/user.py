@@ -4,6 +4,7 @@ from getpass import getpass
 from typing import Any
 
 from ledger.accounts import users
+from ledger.errors import Problem
 from ledger.management import base
 from ledger.roles import ROLES, Actor
 
@@ -65,4 +66,8 @@ class Command(base.Command):
 
 
 def _read_password() -> str:
-    return getpass() if sys.stdin.isatty() else sys.stdin.readline().rstrip("\r\n")
+    """A piped password is UTF-8 whatever the locale, like a file. Any other reading would not match a browser's."""
+    try:
+        return getpass() if sys.stdin.isatty() else sys.stdin.buffer.readline().decode().rstrip("\r\n")
+    except UnicodeError:
+        raise Problem("The password could not be read. Pipe it in as UTF-8.") from None
