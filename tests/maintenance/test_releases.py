@@ -173,6 +173,7 @@ def test_a_damaged_ledger_is_refused_by_name(embedded):
     assert "contradict themselves: pending." in embedded.run("migrate", check=False).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda path: path.stem)
 def test_the_move_keeps_every_row(dump, embedded, postgres):
     path = unpack(dump, embedded)
@@ -194,6 +195,7 @@ def test_the_move_keeps_every_row(dump, embedded, postgres):
     embedded.python(USE_IT)
 
 
+@pytest.mark.slow
 def test_a_move_that_is_refused_changes_nothing(embedded, postgres):
     path, url = unpack(DUMPS[-1], embedded), postgres.new_database()
     embedded.run("migrate")

@@ -134,9 +134,10 @@ def test_it_refuses_while_workers_run_but_not_for_a_fresh_backup(db, monkeypatch
     assert restored(SYSTEM).doubted == 0
 
 
+@pytest.mark.slow
 def test_a_real_backup_and_restore_sends_nothing_twice(installation, database_url, sandbox, request, tmp_path):
     backup, store = tmp_path / "backup", installation.home / "ledger.sqlite3"
-    installation.run("migrate")
+    installation.migrate()
     installation.add_destination("orders", "sqs", on_unknown="resend", **sandbox.settings())
     installation.submit("orders", orders(30))
     if database_url:

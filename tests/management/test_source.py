@@ -78,8 +78,9 @@ def test_a_source_is_changed_paused_and_removed(destination, sandbox):
     assert verify() == []
 
 
+@pytest.mark.slow
 def test_a_kill_between_commit_and_delete_loses_and_repeats_nothing(installation, sandbox):
-    installation.run("migrate")
+    installation.migrate()
     installation.add_destination("orders", "sqs", **sandbox.settings())
     pairs = [f"{key}={value}" for key, value in sandbox.settings("sqs", "inbox").items()]
     installation.run("source", "add", "inbox", "orders", *pairs)
@@ -123,6 +124,7 @@ def test_a_fifo_queue_is_relayed_on_moto(transactional_db, moto):
     assert verify() == []
 
 
+@pytest.mark.slow
 def test_motos_redrive_brings_our_message_back_as_a_consumer_failure(transactional_db, moto, submit):
     sqs = make_client("sqs", moto)
     dead = sqs.create_queue(QueueName="redrive-dead")["QueueUrl"]

@@ -228,6 +228,7 @@ class Ledger(RuleBasedStateMachine):
         raise AssertionError("Delivery never ends.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fifo", [False, True], ids=["standard", "fifo"])
 def test_the_promises_hold_whatever_happens(db, fifo):
     options = settings(
