@@ -1,0 +1,101 @@
+"""The statements of the hot paths keep to indexes: EXPLAIN shows no scan of a large table, and no sort of one."""
+
+import re
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from ledger.db import sets
+from ledger.delivery import backlog
+from ledger.models import Batch, Record
+from ledger.transitions import evidence, settling
+from tests.support.bench import Bench, payload
+
+LARGE = "record|revision|attempt|batch|history|activity|rejection|actionitem"
+
+
+def plans(work):
+    """The plan of each statement that `work` makes, by its SQL."""
+    with CaptureQueriesContext(connection) as captured:
+        work()
+    statements = [query["sql"] for query in captured if re.match(r"\s*(SELECT|UPDATE|DELETE)", query["sql"])]
+    found = {}
+    with sets.guarded(), connection.cursor() as cursor:  # As small as the tables are, PostgreSQL would scan them.
+        for sql in statements:
+            cursor.execute(f"EXPLAIN {'' if sets.on_postgres() else 'QUERY PLAN'} {sql}")
+            found[sql] = "\n".join(row[-1] for row in cursor.fetchall())
+    return found
+
+
+def assert_indexed(found, *indexes):
+    for sql, plan in found.items():
+        aliases = "".join(f"|{alias}" for alias in re.findall(rf'ledger_(?:{LARGE})"? ([a-z]|[A-Z]\d)\b', sql))
+        scan = rf"Seq Scan on ledger_({LARGE})\b|SCAN (ledger_({LARGE}){aliases})$"
+        assert not re.search(scan, plan, re.MULTILINE) or is_newest_first(sql, plan), f"{sql}\n{plan}"
+    used = "\n".join(found.values())
+    assert [index for index in indexes if not re.search(rf"\b{index}\b", used)] == [], used
+
+
+def is_newest_first(sql, plan):
+    """SQLite calls it a scan when it walks the primary key for one page."""
+    return re.search(r'"id" DESC LIMIT \d+$', sql) and "TEMP B-TREE" not in plan
+
+
+@pytest.fixture
+def bench(db):
+    """With a record in each of the common states, and more that are due."""
+    bench = Bench(receipts=True, reference_field="id", backoff=100)
+    bench.add("succeeded", "retrying", "invalid", "unknown")
+    bench.send("succeeded", "retryable", "permanent", "unknown")
+    bench.add(*(f"due-{number}" for number in range(30)))
+    return bench
+
+
+def test_a_claim_reads_its_records_in_the_order_of_an_index(bench):
+    found = plans(lambda: bench.send("succeeded"))
+    assert_indexed(found, "record_urgent", "record_due")
+    claims = [plan for sql, plan in found.items() if "ORDER BY due_at" in sql]
+    assert claims and not any("Sort" in plan or "TEMP B-TREE" in plan for plan in claims), claims
+
+
+def test_an_ordered_claim_finds_each_groups_head_by_index(db):
+    bench = Bench(fifo=True)
+    bench.add("first", "second")
+    assert_indexed(plans(lambda: [bench.send("succeeded") for _ in range(2)]), "record_head", "record_line")
+
+
+def test_looking_for_work_and_the_chores_read_only_live_rows(bench):
+    def look():
+        backlog.due_destinations(), backlog.waiting_destinations()
+        settling.abandon_overdue(timezone.now()), evidence.mark_silent(timezone.now())
+
+    assert_indexed(plans(look), "record_due", "batch_leased", "record_receipt")
+
+
+def test_intake_and_receipts_find_records_by_key(bench):
+    assert_indexed(
+        plans(lambda: (bench.take(payload("invalid"), payload("new")), bench.receipt(bench.token("unknown"))))
+    )
+
+
+@pytest.mark.parametrize(
+    ("url", "indexes"),
+    [
+        ("/", ["record_open_destination"]),
+        ("/failures/", ["record_open_cause"]),
+        ("/failures/?view=records", []),
+        ("/failures/?state=succeeded", []),
+        ("/unknown/", []),
+        ("/batches/?attention=1", ["batch_unresolved"]),
+        ("/batches/{batch}/", []),
+        ("/records/{record}/", ["history_record"]),
+        ("/search/?q=due", ["record_reference"]),
+        ("/activity/", ["activity_time"]),
+    ],
+)
+def test_pages_read_no_history(bench, client_as, url, indexes):
+    client = client_as("operator")
+    url = url.format(batch=Batch.objects.get().pk, record=Record.objects.get(event_id="invalid").pk)
+    assert_indexed(plans(lambda: client.get(url)), *indexes)
