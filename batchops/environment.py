@@ -59,6 +59,7 @@ def isolated(home: Path | str) -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if name in _HARMLESS or not name.startswith(_REACH_OUT)}
     return kept | {
         "BATCHOPS_HOME": str(home),
+        "XDG_STATE_HOME": f"{home}/state",
         "AWS_ACCESS_KEY_ID": "test",
         "AWS_SECRET_ACCESS_KEY": "test",
         "AWS_DEFAULT_REGION": "us-east-1",

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from ledger.delivery import high_water
 from ledger.models import Activity, Destination, Event, Record, State
 from ledger.providers.base import Reply, Result, Verdict
 from ledger.roles import SYSTEM
@@ -45,19 +46,33 @@ def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> N
     for call in answered:
         if trouble := _trouble(destination, call, now):
             hold(destination, trouble, now)
-        elif destination.held_at and call.started_at > destination.held_at and not destination.unclear_calls:
+        elif (
+            destination.probe_at
+            and destination.held_at
+            and call.started_at > destination.held_at
+            and not destination.unclear_calls
+        ):
             release(destination, now)
     if before != [getattr(destination, field) for field in FIELDS]:
         destination.save(update_fields=FIELDS)
 
 
 def hold(destination: Destination, why: Result, now: datetime) -> None:
+    if destination.awaits_restore:
+        return
     destination.hold_code, destination.hold_reason = storable(why.code, 100), storable(why.message)
     if not destination.held_at:
         destination.held_at, destination.probes = now, 0
         schedule_probe(destination, now)
         summary = f"Held {destination} ({destination.hold_code})"
         Activity.log(SYSTEM, Event.HELD, summary, destination.hold_reason, destination=destination, at=now)
+
+
+def hold_for_restore(destination: Destination, now: datetime) -> None:
+    """A hold with no probe, so that no worker lifts it, not even one on a machine that has no mark."""
+    hold(destination, high_water.BEHIND, now)
+    destination.probe_at = None
+    destination.save(update_fields=FIELDS)
 
 
 def schedule_probe(destination: Destination, now: datetime) -> None:

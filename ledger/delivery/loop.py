@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from ledger.db import sets
-from ledger.delivery import circuit_breaker
+from ledger.delivery import circuit_breaker, high_water
 from ledger.delivery.backlog import has_due_work
 from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
 from ledger.delivery.pace import Pace
@@ -101,6 +101,8 @@ class Loop:
         calls = self._exchange(due) if had_replies or (due and self._room()) else []
         if due and self.destination.held_at and not self.sender.in_flight:
             calls = self._probe()
+        if calls:
+            high_water.advance(self.destination, calls[-1].batch_id, calls[-1].started_at)
         self.sizes |= {call.batch_id: sum(entry.size for entry in call.entries) for call in calls}
         self.sender.start(self.destination.provider, calls)
         if due and not self.sender.in_flight and not had_replies:
@@ -127,7 +129,10 @@ class Loop:
                 settle(destination, self.answered, now)
             self.sender.halted = bool(destination.held_at and self.sender.in_flight > 1)
             if claiming and not destination.paused_at and not destination.held_at and (room := self._room()):
-                calls = claim(destination, room, now, MOST_BYTES - sum(self.sizes.values()))
+                if high_water.is_behind(destination):
+                    circuit_breaker.hold_for_restore(self._read("FOR NO KEY UPDATE"), now)
+                else:
+                    calls = claim(destination, room, now, MOST_BYTES - sum(self.sizes.values()))
         self.answered = []
         return calls
 
@@ -136,6 +141,9 @@ class Loop:
         with sets.guarded():
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
             if destination.paused_at or not destination.probe_at or destination.probe_at > now:
+                return []
+            if high_water.is_behind(destination):
+                circuit_breaker.hold_for_restore(destination, now)
                 return []
             circuit_breaker.schedule_probe(destination, now)
             destination.save(update_fields=circuit_breaker.FIELDS)
@@ -147,7 +155,7 @@ class Loop:
             trouble = None if error.forbidden else error.result
         with sets.guarded():
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
-            if destination.paused_at or not destination.held_at:
+            if destination.paused_at or not destination.probe_at:
                 return []
             calls = [] if trouble else claim_probe(destination, now)
             if trouble:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from django.db import IntegrityError, transaction
 from django.utils import timezone
 
-from ledger.delivery import circuit_breaker
+from ledger.delivery import circuit_breaker, high_water
 from ledger.destinations.pairing import check_pairing
 from ledger.destinations.settings_forms import clean, forms_for
 from ledger.errors import BadFields, Problem
@@ -59,7 +59,7 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
         if destination.settings != old:
             raise Problem("Someone else has just changed this destination. Look again, and repeat your change.")
         _check_change(destination, draft, changed)
-        probe_at = destination.held_at and timezone.now()
+        probe_at = destination.probe_at and timezone.now()
         Destination.objects.filter(pk=destination.pk).update(**_stored(draft), facts=draft.facts, probe_at=probe_at)
         if changed:
             told = open_settings(destination) - {"schema"}
@@ -101,9 +101,11 @@ def resume(destination: Destination, actor: Actor, reason: str = "") -> None:
     """Ends a pause, and has a hold probed at once. It also vouches for the settings, against refused records."""
     actor.require("operator")
     destination, now = Destination.objects.select_for_update().get(pk=destination.pk), timezone.now()
+    if destination.awaits_restore and not destination.paused_at:
+        raise Problem(high_water.BEHIND.message)
     if destination.paused_at or destination.held_at:
         destination.paused_at, destination.paused_by = None, ""
-        if destination.held_at:
+        if destination.probe_at:
             destination.probe_at, destination.probes = now, 0
             destination.refused_records, destination.settings_proven_at = 0, now
         destination.save(update_fields=["paused_at", "paused_by", *circuit_breaker.FIELDS])

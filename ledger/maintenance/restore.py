@@ -7,10 +7,11 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.actions import running
+from ledger.delivery import circuit_breaker
 from ledger.destinations import manage as destinations
 from ledger.errors import Problem
 from ledger.intake import uploads
-from ledger.models import Action, Activity, Batch, Event, Heartbeat, Import, Record, Source, State, Upload
+from ledger.models import Action, Activity, Batch, Destination, Event, Heartbeat, Import, Record, Source, State, Upload
 from ledger.roles import Actor
 from ledger.sources import manage as sources
 from ledger.text import plural
@@ -46,6 +47,7 @@ def restored(actor: Actor) -> Restored:
     while ids := list(unsent.filter(id__gt=after)[:STEP]):
         doubted, after = doubted + restoring.doubt(ids, actor), ids[-1]
     Activity.log(actor, Event.BACKUP_RESTORED, f"Restored a backup, and put {plural(doubted, 'record')} in doubt")
+    _lift_holds()
     return Restored(doubted, actions, polled, imports)
 
 
@@ -58,6 +60,13 @@ def _require_stopped() -> None:
         time.sleep(LISTEN)
         if set(signs.values_list("name", "at")) != before:
             raise Problem("Workers or beat are running on this store. Stop them all, then run this again.")
+
+
+@transaction.atomic
+def _lift_holds() -> None:
+    for destination in Destination.objects.filter(held_at__isnull=False, probe_at=None):
+        circuit_breaker.release(destination, timezone.now())
+        destination.save(update_fields=circuit_breaker.FIELDS)
 
 
 @transaction.atomic

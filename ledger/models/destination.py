@@ -85,6 +85,11 @@ class Destination(models.Model):
         return "paused" if self.paused_at else "held" if self.held_at else "active"
 
     @property
+    def awaits_restore(self) -> bool:
+        """Whether it is held because the store is behind what was sent. Only `batchops restored` lifts that hold."""
+        return bool(self.held_at and not self.probe_at)
+
+    @property
     def target(self) -> str:
         return str(self.provider.settings.get(self.provider.target_settings[0], ""))
 

@@ -83,10 +83,10 @@ class _Drain:
         return moving or bool(self.started)
 
     def _hopeless(self) -> set[int]:
-        """The destinations that have been held for longer than it waits."""
-        now, held = time.monotonic(), Destination.objects.exclude(held_at=None).values_list("id", flat=True)
+        """The destinations that have been held for longer than it waits, or whose hold cannot lift by itself."""
+        now, held = time.monotonic(), dict(Destination.objects.exclude(held_at=None).values_list("id", "probe_at"))
         self.held_since = {pk: self.held_since.get(pk, now) for pk in held}
-        return {pk for pk, since in self.held_since.items() if now - since >= self.hold_wait}
+        return {pk for pk, since in self.held_since.items() if now - since >= self.hold_wait or not held[pk]}
 
     def _more_to_come(self, hopeless: set[int]) -> bool:
         if self.slots.failures:  # What has failed may be the very thing that would end the other waits.

@@ -154,6 +154,9 @@ def test_a_real_backup_and_restore_sends_nothing_twice(installation, database_ur
         for path in installation.home.glob("ledger.sqlite3*"):
             path.unlink()
         shutil.copy(backup, store)
+    shutil.rmtree(installation.home / "sent")  # As if the whole data folder had been restored.
+    assert "run `batchops restored`" in installation.run("drain", check=False).stderr
+    assert "run `batchops restored`" in installation.run("destination", "resume", "orders", check=False).stderr
     assert "Put 30 records in doubt" in installation.run("restored", "--yes").stdout
     installation.run("drain")
     seen = accepted_ids(sandbox)
@@ -161,4 +164,7 @@ def test_a_real_backup_and_restore_sends_nothing_twice(installation, database_ur
 
     installation.run("settle", "orders", "--arrived", "-", "--reason", "The consumer's log", input="\n".join(seen))
     assert set(installation.states("orders").values()) == {"succeeded"}
+    installation.submit("orders", [{"id": "later"}])
+    installation.run("drain")
+    assert len(accepted_ids(sandbox)) == 31
     installation.run("verify")

@@ -45,7 +45,9 @@ def test_failures_age_and_a_pending_record_gets_stuck(orders, submit, viewer):
 
 def test_holds_and_pauses_come_first(destination, viewer):
     manage.pause(destination("paused"), SYSTEM)
-    Destination.objects.filter(pk=destination("held").pk).update(held_at=timezone.now(), hold_reason="No <permission>.")
+    Destination.objects.filter(pk=destination("held").pk).update(
+        held_at=timezone.now(), probe_at=timezone.now(), hold_reason="No <permission>."
+    )
     text = words(viewer.get("/"))
     assert text.index("held has been held") < text.index("No <permission>.") < text.index("paused has been paused")
     assert text.index("paused has been paused") < text.index("No records yet")

@@ -8,7 +8,7 @@ from ledger.text import plural
 
 
 class Command(base.Command):
-    help = "After restoring a backup, put its unfinished records in doubt. Run it before any worker starts."
+    help = "After restoring a backup, put its unfinished records in doubt. Nothing is sent until then."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--yes", action="store_true", help="do not ask first")
