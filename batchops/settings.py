@@ -69,6 +69,7 @@ if _public.scheme == "https":
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "ledger.api.errors.json_errors",
     "ledger.web.monitoring.MonitoringMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

@@ -1,5 +1,6 @@
 """Reads payloads as JSON without rounding a number, and finds fields in them."""
 
+import re
 from decimal import Decimal
 from typing import Any
 
@@ -7,8 +8,26 @@ import msgspec
 
 from ledger.errors import Flaw
 
+# Parsed, a value takes up to 200 bytes for as few as two of text. So a limit on bytes alone does not bound memory.
+MOST_VALUES = 500_000
+
+# Each value but the first follows a comma or an opening bracket that is outside any string.
+_UP_TO_EXCESS = re.compile(rf'(?:(?:[^",\[{{]++|"(?:[^"\\]++|\\.)*+")*+[,\[{{]){{{MOST_VALUES}}}+', re.DOTALL)
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 _encoder = msgspec.json.Encoder(decimal_format="number")
+
+
+def excess_at(text: str) -> int | None:
+    """Where JSON text passes MOST_VALUES, if it does, found without parsing. An empty list or object counts twice."""
+    if len(text) < MOST_VALUES or sum(map(text.count, ",[{")) < MOST_VALUES:
+        return None
+    return found.end() if (found := _UP_TO_EXCESS.match(text)) else None
+
+
+def check_values(payload: str) -> None:
+    """Raises Flaw for a new payload that holds too many values to be parsed."""
+    if excess_at(payload):
+        raise Flaw("TooLarge", f"The payload holds more than the limit of {MOST_VALUES:,} values.")
 
 
 def parse(payload: str | bytes) -> Any:

@@ -1,16 +1,20 @@
-"""Bulk actions: preview one, start it, and read each record's result."""
+"""The endpoints for bulk actions: preview one, start it, and read each record's result."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Any, Literal
 
 from django.db.models import F, QuerySet
-from msgspec import Meta, Struct, field
+from ninja import Field, Query, Schema
+from pydantic import create_model
 
 from ledger import actions, models
 from ledger.accounts import users
-from ledger.api.endpoints import Request, at_least, endpoint
+from ledger.api.bodies import Body
 from ledger.api.lookups import numbered, record_ids
-from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
+from ledger.api.paging import Page, Paging, page
+from ledger.api.records import filter_fields
+from ledger.api.responses import OptionalText
+from ledger.api.routing import Request, Router, Token, at_least
 from ledger.errors import Problem
 from ledger.queries.filters import Filters
 from ledger.roles import Actor
@@ -19,23 +23,28 @@ from ledger.transitions.verbs import CORRECT, TAKE, VERBS
 
 Status = models.Action.Status
 
-# A correction needs payloads, and a token can own no record.
+# The verbs that POST /actions takes. Corrections have their own endpoints, and a token cannot own a record.
 OFFERED = tuple(name for name, verb in VERBS.items() if verb not in (CORRECT, TAKE))
 
+router = Router(tags=["Actions"])
 
-class Choice(Struct, forbid_unknown_fields=True, kw_only=True):
+ChosenFilters: Any = create_model("Filters", __base__=Body, **filter_fields(str | int))
+
+
+class Choice(Body):
     """Either the filters of GET /records, which default to open failures here, or a destination and event IDs."""
 
-    filters: dict[str, str | int] | None = None
+    filters: ChosenFilters | None = None
     destination: str | None = None
-    event_ids: list[str] | None = None
+    event_ids: list[str] | None = Field(default=None, fail_fast=True)
 
     def records(self, actor: Actor) -> tuple[QuerySet[models.Record], str]:
-        """With a description that anyone may read."""
+        """The chosen records, and a description of them that holds no payload's text."""
         if self.filters is not None and self.destination is None and self.event_ids is None:
-            if empty := [name for name, value in self.filters.items() if value == ""]:
-                raise Problem(f"The filter '{storable(empty[0], 40)}' is empty. Give it a value, or leave it out.")
-            filters = Filters.parse({name: str(value) for name, value in self.filters.items()}, actor)
+            given = {name: str(value) for name, value in self.filters.model_dump(exclude_unset=True).items()}
+            if empty := [name for name, value in given.items() if value == ""]:
+                raise Problem(f"The filter '{empty[0]}' is empty. Give it a value, or leave it out.")
+            filters = Filters.parse(given, actor)
             return filters.records(), filters.describe()
         if self.filters is None and self.destination and self.event_ids:
             ids = set(record_ids(models.Destination.named(self.destination), self.event_ids))
@@ -44,10 +53,10 @@ class Choice(Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class NewAction(Choice):
-    verb: Annotated[str, Meta(description=f"One of: {', '.join(OFFERED)}.")]
+    verb: str = Field(description=f"One of: {', '.join(OFFERED)}.")
 
 
-class Pace(Struct, forbid_unknown_fields=True):
+class Pace(Body):
     """A careful action tries 20 records, goes on at `rate` a second, and halts if failures return."""
 
     careful: bool | None = None
@@ -56,11 +65,11 @@ class Pace(Struct, forbid_unknown_fields=True):
 
 class Start(Pace):
     reason: str = ""
-    owner: Annotated[str | None, Meta(description="For assign: a user's name, or null for nobody.")] = None
+    owner: str | None = Field(default=None, description="For assign: a user's name, or null for nobody.")
 
 
-class Action(Struct):
-    """total = done + skipped + left. `succeeded` and `failed` count what a careful action has seen become of them."""
+class Action(Schema):
+    """A bulk action. total = done + skipped + left. `succeeded` and `failed` count a careful one's outcomes."""
 
     id: int
     verb: str
@@ -68,7 +77,7 @@ class Action(Struct):
     status: Literal["preview", "running", "halted", "done", "cancelled"]
     summary: str
     actor: str
-    reason: str | None
+    reason: OptionalText
     total: int
     done: int
     skipped: int
@@ -82,23 +91,33 @@ class Action(Struct):
     started_at: datetime | None
     ended_at: datetime | None
 
+    @staticmethod
+    def resolve_status(action: models.Action) -> str:
+        return str(Status.CANCELLED if action.status == Status.EXPIRED else action.status)
 
-class Result(Struct):
+    @staticmethod
+    def resolve_summary(action: models.Action, context: Any) -> str:
+        return actions.in_words(action, context["request"].auth)
+
+    @staticmethod
+    def resolve_skips(action: models.Action, context: Any) -> dict[str, int]:
+        return dict(actions.skips(action, context["request"].auth))
+
+
+class Result(Schema):
     destination: str
     event_id: str
     result: Literal["done", "failed", "skipped", "waiting"]
-    why: str | None = field(name="reason")
+    reason: OptionalText = Field(validation_alias="why")
     state: str
 
 
-def described(action: models.Action, actor: Actor) -> Action:
-    status = Status.CANCELLED if action.status == Status.EXPIRED else action.status
-    summary, skips = actions.in_words(action, actor), dict(actions.skips(action, actor))
-    return shaped(Action, action, status=str(status), summary=summary, skips=skips)
+class ByResult(Paging):
+    result: str = ""
 
 
-@endpoint("POST /actions", at_least("support"))
-def preview_action(request: Request, body: NewAction) -> Action:
+@router.post("/actions", auth=Token(*at_least("support")), response=Action)
+def preview_action(request: Request, body: NewAction) -> models.Action:
     """Preview an action.
 
     This freezes the set of records, and says which would be skipped and why. Nothing changes until it is started.
@@ -106,59 +125,54 @@ def preview_action(request: Request, body: NewAction) -> Action:
     if body.verb not in OFFERED:
         raise Problem(f"There is no verb '{storable(body.verb, 40)}'. Choose from: {', '.join(OFFERED)}.")
     records, description = body.records(request.auth)
-    return described(actions.preview(VERBS[body.verb], records, request.auth, description), request.auth)
+    return actions.preview(VERBS[body.verb], records, request.auth, description)
 
 
-@endpoint("GET /actions", at_least("viewer"))
-def list_actions(request: Request, cursor: Cursor = "", limit: Limit = USUAL_LIMIT) -> Page[Action]:
+@router.get("/actions", auth=Token(*at_least("viewer")), response=Page[Action])
+def list_actions(request: Request, query: Query[Paging]) -> dict[str, Any]:
     """List the actions that were started, newest first."""
-    rows = models.Action.objects.filter(started_at__isnull=False)
-    return page(rows, ["-id"], cursor, limit, lambda found: [described(row, request.auth) for row in found])
+    return page(models.Action.objects.filter(started_at__isnull=False), ["-id"], query)
 
 
-@endpoint("GET /actions/{id}", at_least("viewer"))
-def get_action(request: Request, id: int) -> Action:
+@router.get("/actions/{id}", auth=Token(*at_least("viewer")), response=Action)
+def get_action(request: Request, id: int) -> models.Action:
     """One action, with its progress."""
-    return described(_action(id), request.auth)
+    return _action(id)
 
 
-@endpoint("GET /actions/{id}/results", at_least("viewer"))
-def list_results(
-    request: Request, id: int, result: str = "", cursor: Cursor = "", limit: Limit = USUAL_LIMIT
-) -> Page[Result]:
+@router.get("/actions/{id}/results", auth=Token(*at_least("viewer")), response=Page[Result])
+def list_results(request: Request, id: int, query: Query[ByResult]) -> dict[str, Any]:
     """Each record's result, and its state now."""
-    rows = actions.results(_action(id), request.auth, result).annotate(
+    rows = actions.results(_action(id), request.auth, query.result).annotate(
         destination=F("record__destination__name"), event_id=F("record__event_id"), state=F("record__state")
     )
-    return page(rows, ["record_id"], cursor, limit, lambda found: [shaped(Result, row) for row in found])
+    return page(rows, ["record_id"], query)
 
 
-@endpoint("POST /actions/{id}/start", at_least("support"))
-def start_action(request: Request, id: int, body: Start) -> Action:
+@router.post("/actions/{id}/start", auth=Token(*at_least("support")), response=Action)
+def start_action(request: Request, id: int, body: Start = Start()) -> models.Action:  # noqa: B008
     """Start a previewed action.
 
-    A small one is done on return, and workers take a large one. One that sends more than 100 records, or more than
-    20 corrections, is careful unless told otherwise. Starting it again changes nothing.
+    A small one finishes at once, and a large one runs on the workers. One that sends more than 100 records,
+    or more than 20 corrections, is careful unless told otherwise. Starting it again changes nothing.
     """
     owner = Actor.of(users.named(body.owner)) if body.owner else None
-    action = actions.start(_action(id), request.auth, body.reason, careful=body.careful, rate=body.rate, owner=owner)
-    return described(action, request.auth)
+    return actions.start(_action(id), request.auth, body.reason, careful=body.careful, rate=body.rate, owner=owner)
 
 
-@endpoint("POST /actions/{id}/cancel", at_least("support"))
-def cancel_action(request: Request, id: int) -> Action:
+@router.post("/actions/{id}/cancel", auth=Token(*at_least("support")), response=Action)
+def cancel_action(request: Request, id: int) -> models.Action:
     """Cancel an action. What it has done stays done."""
-    return described(actions.cancel(_action(id), request.auth), request.auth)
+    return actions.cancel(_action(id), request.auth)
 
 
-@endpoint("POST /actions/{id}/resume", at_least("support"))
-def resume_action(request: Request, id: int, body: Pace) -> Action:
+@router.post("/actions/{id}/resume", auth=Token(*at_least("support")), response=Action)
+def resume_action(request: Request, id: int, body: Pace = Pace()) -> models.Action:  # noqa: B008
     """Let a halted action go on.
 
-    It starts with a new trial, unless `careful` is false.
+    It tries 20 records first again, unless `careful` is false.
     """
-    action = actions.go_on(_action(id), request.auth, careful=body.careful is not False, rate=body.rate)
-    return described(action, request.auth)
+    return actions.go_on(_action(id), request.auth, careful=body.careful is not False, rate=body.rate)
 
 
 def _action(pk: int) -> models.Action:

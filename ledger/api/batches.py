@@ -1,31 +1,34 @@
-"""Requests to providers, and their entries."""
+"""The endpoints for batches, which are requests to providers, and for their entries."""
 
 from datetime import datetime
+from typing import Any
 
 from django.db.models import F, QuerySet
-from msgspec import Struct, field
+from ninja import Field, Query, Schema
 
 from ledger import models
-from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import numbered
-from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page, shaped
+from ledger.api.paging import ByDestination, Page, Paging, page
+from ledger.api.responses import OptionalText
+from ledger.api.routing import Request, Router, Token, at_least
 from ledger.queries.masking import readable
-from ledger.roles import Actor
+
+router = Router(tags=["Batches"])
 
 
-class Batch(Struct):
+class Batch(Schema):
     """Once it is settled, submitted = succeeded + failed + unknown."""
 
     id: int
-    destination_name: str = field(name="destination")
+    destination: str = Field(validation_alias="destination_name")
     operation: str
     started_at: datetime
     settled_at: datetime | None
     duration_ms: int | None
-    request_id: str | None
+    request_id: OptionalText
     http_status: int | None
-    error_code: str | None
-    error_message: str | None
+    error_code: OptionalText
+    error_message: OptionalText
     submitted: int
     succeeded: int
     failed: int
@@ -33,48 +36,46 @@ class Batch(Struct):
     unresolved: int
     closed: bool
 
+    @staticmethod
+    def resolve_error_message(row: models.Batch, context: Any) -> str:
+        return readable(row.error_message, context["request"].auth.sees_payloads)
 
-class Entry(Struct):
+
+class Entry(Schema):
     entry_id: int
     event_id: str
-    number: int = field(name="attempt")
+    attempt: int = Field(validation_alias="number")
     revision: int
-    outcome: str | None
-    code: str | None
-    message: str | None
-    message_id: str | None
-    resolution: str | None
+    outcome: OptionalText
+    code: OptionalText
+    message: OptionalText
+    message_id: OptionalText
+    resolution: OptionalText
+
+    @staticmethod
+    def resolve_message(row: models.Attempt, context: Any) -> str:
+        return readable(row.message, context["request"].auth.sees_payloads)
 
 
-@endpoint("GET /batches", at_least("viewer"))
-def list_batches(
-    request: Request, destination: str = "", cursor: Cursor = "", limit: Limit = USUAL_LIMIT
-) -> Page[Batch]:
+@router.get("/batches", auth=Token(*at_least("viewer")), response=Page[Batch])
+def list_batches(request: Request, query: Query[ByDestination]) -> dict[str, Any]:
     """List batches, newest first."""
-    rows = _batches().filter(destination=models.Destination.named(destination)) if destination else _batches()
-    return page(rows, ["-id"], cursor, limit, lambda found: [_batch(row, request.auth) for row in found])
+    where = {"destination": models.Destination.named(query.destination)} if query.destination else {}
+    return page(_batches().filter(**where), ["-id"], query)
 
 
-@endpoint("GET /batches/{id}", at_least("viewer"))
-def get_batch(request: Request, id: int) -> Batch:
+@router.get("/batches/{id}", auth=Token(*at_least("viewer")), response=Batch)
+def get_batch(request: Request, id: int) -> models.Batch:
     """One batch."""
-    return _batch(numbered(_batches(), id), request.auth)
+    return numbered(_batches(), id)
 
 
-@endpoint("GET /batches/{id}/entries", at_least("viewer"))
-def list_entries(request: Request, id: int, cursor: Cursor = "", limit: Limit = USUAL_LIMIT) -> Page[Entry]:
+@router.get("/batches/{id}/entries", auth=Token(*at_least("viewer")), response=Page[Entry])
+def list_entries(request: Request, id: int, query: Query[Paging]) -> dict[str, Any]:
     """Each record's outcome in a batch."""
     rows = numbered(models.Batch.objects.all(), id).attempts.annotate(event_id=F("record__event_id"))
-    return page(rows, ["entry_id"], cursor, limit, lambda found: [_entry(row, request.auth) for row in found])
+    return page(rows, ["entry_id"], query)
 
 
 def _batches() -> QuerySet[models.Batch]:
     return models.Batch.objects.annotate(destination_name=F("destination__name"))
-
-
-def _batch(row: models.Batch, actor: Actor) -> Batch:
-    return shaped(Batch, row, error_message=readable(row.error_message, actor.sees_payloads))
-
-
-def _entry(row: models.Attempt, actor: Actor) -> Entry:
-    return shaped(Entry, row, message=readable(row.message, actor.sees_payloads))

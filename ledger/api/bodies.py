@@ -1,19 +1,66 @@
-"""Reads a request's body, up to the limit. JSON goes through msgspec, which rounds no number."""
+"""Reads and parses a request's body, within limits on its bytes and on the values that it holds."""
 
+from collections.abc import Callable, Sized
 from typing import Any
 
 import msgspec
+import ninja.parser
 from django.http import HttpRequest
+from ninja import Schema
 from ninja.errors import HttpError
+from pydantic import ConfigDict, model_validator
 
+from ledger import payloads
 from ledger.errors import Problem
 from ledger.intake.files.limits import REQUEST_BYTES, TooLarge, in_mib
+from ledger.text import storable
 
 TOO_LARGE = f"A request may be at most {in_mib(REQUEST_BYTES)}. Send it in parts."
 CUT_SHORT = "The request's body was cut short. Nothing was changed."
 
 
-def read(request: HttpRequest) -> bytes:
+class Body(Schema):
+    """A JSON object in a request. A value of the wrong type is an error, and so is an unknown field."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def refuse_unknown_field(cls, given: Any, validate: Callable[[Any], Any]) -> Any:
+        # Stops at the first, where pydantic would build an error for each of any number.
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                raise Problem(f"There is no field '{storable(name, 40)}'. Choose from: {', '.join(cls.model_fields)}.")
+        return validate(given)
+
+
+class Parser(ninja.parser.Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        return parse(request)
+
+
+def parse(request: HttpRequest, errors: str = "strict", decode: Callable[[str], Any] = msgspec.json.decode) -> Any:
+    """The body's JSON. `errors` says what to do with bytes that are not UTF-8, as for `bytes.decode`."""
+    try:
+        text = request.body.decode("utf-8-sig", errors)
+        if payloads.excess_at(text):
+            raise TooLarge(f"A request may hold at most {payloads.MOST_VALUES:,} values. Send it in parts.")
+        return decode(text)
+    except (ValueError, RecursionError) as error:
+        raise Problem(f"The body is not valid JSON: {error}.") from None
+
+
+def check_count(things: Sized, most: int, noun: str) -> None:
+    if len(things) > most:
+        raise TooLarge(f"A request may hold at most {most:,} {noun}. Send it in parts.")
+
+
+def load(request: HttpRequest) -> None:
+    """Fills `request.body`. Left to Django, it would have a form's lower limit, and be empty for a chunked body."""
+    request._body = _read(request)
+
+
+def _read(request: HttpRequest) -> bytes:
     if request.headers.get("Content-Encoding", "identity").lower() != "identity":
         raise HttpError(415, "Send the body uncompressed.")
     if (length := request.headers.get("Content-Length", "")).isdecimal():
@@ -24,7 +71,6 @@ def read(request: HttpRequest) -> bytes:
         return body
     if "Transfer-Encoding" not in request.headers:
         return b""
-    # Django would take a chunked body for an empty one.
     if not request.META.get("wsgi.input_terminated"):
         raise HttpError(411, "Give the request a Content-Length.")
     try:
@@ -34,12 +80,3 @@ def read(request: HttpRequest) -> bytes:
     if len(body) > REQUEST_BYTES:
         raise TooLarge(TOO_LARGE)
     return bytes(body)
-
-
-def decode(request: HttpRequest, shape: Any) -> Any:
-    try:
-        return msgspec.json.decode(read(request).removeprefix(b"\xef\xbb\xbf") or b"{}", type=shape)
-    except msgspec.ValidationError as error:
-        raise Problem(f"The body is not what this endpoint takes: {error}.") from None
-    except (ValueError, RecursionError) as error:
-        raise Problem(f"The body is not valid JSON: {error}.") from None

@@ -1,51 +1,55 @@
-"""Support's queue, and new payloads. A correction is previewed here, and then started like any other action."""
+"""The endpoints for support's queue and for corrections, which are previewed here and started as actions."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
-from msgspec import Meta, Struct
+import ninja
+from django.http import HttpResponse
+from ninja import Field, Query
+from pydantic import FailFast
 
 from ledger import actions, models
-from ledger.api.actions import Action, Choice, described
-from ledger.api.endpoints import Request, at_least, endpoint
+from ledger.api.actions import Action, Choice
+from ledger.api.bodies import Body
 from ledger.api.lookups import destination_named, record_ids
-from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page
-from ledger.api.records import records_page
+from ledger.api.paging import ByDestination, Page
+from ledger.api.records import Exported, records_page
+from ledger.api.routing import Request, Router, Token, at_least
 from ledger.corrections import queue, rules, subjects, values
 from ledger.db.steps import by_size
 from ledger.errors import Problem
-from ledger.queries.export import Exported
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, STALE
 
+router = Router(tags=["Corrections"])
 
-class Correction(Struct, forbid_unknown_fields=True):
+
+class Correction(Body):
     event_id: str
-    payload: Annotated[str, Meta(description="The whole new payload's exact text, as a string.")]
-    revision: Annotated[int | None, Meta(description="The one that was edited. It is skipped if there is a newer.")] = (
-        None
-    )
+    payload: str = Field(description="The whole new payload's exact text, as a string.")
+    revision: int | None = Field(None, description="The revision that was edited. A record with a newer is skipped.")
+
+
+Corrections = Annotated[list[Correction], FailFast(), ninja.Body(...)]
 
 
 class Fix(Choice):
-    field: str
-    operation: Annotated[str, Meta(description=f"One of: {', '.join(rules.OPERATIONS)}.")]
-    value: Annotated[str, Meta(description="To set, or to put in place of `find`.")] = ""
-    find: str = ""
-    kind: Annotated[str, Meta(description=f"To convert to. One of: {', '.join(values.KINDS)}.")] = ""
+    field: str = Field(max_length=1000)
+    operation: str = Field(description=f"One of: {', '.join(rules.OPERATIONS)}.")
+    value: str = Field("", max_length=100_000, description="The value to set, or to put in place of `find`.")
+    find: str = Field("", max_length=100_000)
+    kind: str = Field("", description=f"The type to convert to. One of: {', '.join(values.KINDS)}.")
 
 
-@endpoint("GET /corrections", at_least("support"))
-def list_corrections(
-    request: Request, destination: str = "", cursor: Cursor = "", limit: Limit = USUAL_LIMIT
-) -> Page[Exported]:
+@router.get("/corrections", auth=Token(*at_least("support")), response=Page[Exported])
+def list_corrections(request: Request, query: Query[ByDestination]) -> HttpResponse:
     """List the records that are with support, oldest failure first."""
-    return records_page(queue.filters("all", request.auth, destination=destination), cursor, limit)
+    return records_page(queue.filters("all", request.auth, destination=query.destination), query)
 
 
-@endpoint("POST /destinations/{name}/corrections", at_least("support"))
-def preview_corrections(request: Request, name: str, body: list[Correction]) -> Action:
+@router.post("/destinations/{name}/corrections", auth=Token(*at_least("support")), response=Action)
+def preview_corrections(request: Request, name: str, body: Corrections) -> models.Action:
     """Preview new payloads for failed records.
 
     Each is checked as the editor checks it. Nothing changes until the action is started.
@@ -56,19 +60,18 @@ def preview_corrections(request: Request, name: str, body: list[Correction]) -> 
         if times > 1:
             raise Problem(f"The event ID '{event_id}' is given more than once.")
     items = _items(dict(zip(ids, body, strict=True)))
-    action = actions.preview(CORRECT, items, request.auth, f"{plural(len(ids), 'new payload')} for {name}")
-    return described(action, request.auth)
+    return actions.preview(CORRECT, items, request.auth, f"{plural(len(ids), 'new payload')} for {name}")
 
 
-@endpoint("POST /corrections/rule", at_least("support"))
-def preview_rule(request: Request, body: Fix) -> Action:
+@router.post("/corrections/rule", auth=Token(*at_least("support")), response=Action)
+def preview_rule(request: Request, body: Fix) -> models.Action:
     """Preview one fix for many records.
 
     It sets, replaces in, trims, converts or removes a field. Nothing changes until the action is started.
     """
     rule = rules.Rule(body.field, body.operation, body.value, body.find, body.kind)
     records, description = body.records(request.auth)
-    return described(rules.preview(rule, records, request.auth, description).finish(), request.auth)
+    return rules.preview(rule, records, request.auth, description).finish()
 
 
 def _items(corrections: Mapping[int, Correction]) -> Iterator[actions.Item]:

@@ -1,4 +1,4 @@
-"""What a request names, or else a 404."""
+"""Finds the rows that a request names, or raises a 404."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -6,6 +6,8 @@ from typing import TypeVar
 from django.db.models import Model, QuerySet
 from ninja.errors import HttpError
 
+from ledger.api.bodies import check_count
+from ledger.intake.files.limits import REQUEST_ROWS
 from ledger.models import Destination, Record
 from ledger.text import UNSTORABLE, storable
 
@@ -19,13 +21,15 @@ def numbered(rows: QuerySet[M], pk: int) -> M:
 
 
 def destination_named(name: str) -> Destination:
-    """Unlike `Destination.named`, it does not list the others to a producer."""
+    """The destination of that name. Unlike `Destination.named`, a miss does not list the others to a producer."""
     if found := Destination.objects.filter(name=storable(name)).first():
         return found
     raise HttpError(404, f"There is no destination called '{storable(name, 80)}'.")
 
 
 def record_ids(destination: Destination, event_ids: Sequence[str]) -> list[int]:
+    """The ID of each event ID's record, in the same order."""
+    check_count(event_ids, REQUEST_ROWS, "records")
     storables = [event_id for event_id in event_ids if not UNSTORABLE.search(event_id)]
     found = Record.objects.filter(event_id__among=storables).values_list("destination", "event_id", "id")
     ids = {event_id: pk for owner, event_id, pk in found if owner == destination.pk}

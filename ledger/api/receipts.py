@@ -1,77 +1,76 @@
-"""Consumers say what became of the messages that they got."""
+"""The endpoint for receipts, in which consumers say what became of the messages that they got."""
 
 import json
-from collections import Counter
-from typing import Any, Literal
+from typing import Literal
 
-import msgspec
-from msgspec import Struct
+from django.http import HttpResponse
+from ninja import Field, Schema
+from pydantic import BaseModel, ValidationError
 
 from ledger.api import bodies
-from ledger.api.endpoints import Request, content_of, endpoint
+from ledger.api.errors import in_words
+from ledger.api.responses import JSON, json_response
+from ledger.api.routing import Request, Router, Token
 from ledger.errors import Problem
-from ledger.intake.files.limits import TooLarge
 from ledger.text import storable
 from ledger.transitions import evidence
 from ledger.transitions.change import Change
 
 MOST_RECEIPTS = 10_000
-STEP = 2000
+STEP = 2000  # Receipts in one transaction.
+
+router = Router(tags=["Receipts"])
 
 
-class Receipt(Struct):
+class Receipt(BaseModel):  # Not a ninja Schema, which reads each field in Python and is many times slower.
     token: str
     result: Literal["completed", "failed"]
     error: str | None = None
     field: str | None = None
 
 
-class ReceiptAnswer(Struct, omit_defaults=True):
+class ReceiptAnswer(Schema):
     token: str | None
     result: Literal["recorded", "unknown_token", "malformed"]
-    reason: str = ""
+    reason: str = Field("", description="Why it is malformed. Absent otherwise.")
 
 
-class ReceiptAnswers(Struct):
+class ReceiptAnswers(Schema):
     recorded: int
     unknown_tokens: int
     malformed: int
     results: list[ReceiptAnswer]
 
 
-@endpoint("POST /receipts", ("consumer",), takes=content_of(list[Receipt]))
-def post_receipts(request: Request) -> ReceiptAnswers:
+# The view reads the body itself, as ninja would refuse every receipt over one that is malformed.
+BODY = {"required": True, "content": {JSON: {"schema": {"type": "array", "items": Receipt.model_json_schema()}}}}
+
+
+@router.post("/receipts", auth=Token("consumer"), response=ReceiptAnswers, openapi_extra={"requestBody": BODY})
+def post_receipts(request: Request) -> HttpResponse:
     """Report on messages.
 
     `token` is the message's attribute `batchops.receipt`. Receipts may repeat and come in any order, and `completed`
     outranks `failed`. One that is malformed, or whose token is not one of ours, harms no other.
     """
-    listed, answers, receipts = _listed(request), {}, {}
+    # Read leniently, because a consumer may cut an error's text in the middle of a character.
+    listed = bodies.parse(request, "replace", json.loads)
+    if not isinstance(listed, list):
+        raise Problem("The body must be a JSON array of receipts.")
+    bodies.check_count(listed, MOST_RECEIPTS, "receipts")
+    answers, receipts = dict[int, dict[str, str | None]](), {}
     for place, item in enumerate(listed):
         try:
-            each = msgspec.convert(item, Receipt)
+            each = Receipt.model_validate(item)
             receipts[place] = evidence.Receipt(each.token, each.result, each.error or "", each.field or "")
-        except ValueError as error:
-            answers[place] = ReceiptAnswer(None, "malformed", storable(f"{error}."))
+        except ValidationError as error:
+            answers[place] = {"token": None, "result": "malformed", "reason": in_words(error.errors()[0])}
     if answers and not receipts:  # A consumer that gets them all wrong must not be told 200.
-        raise Problem(f"No receipt is well formed. The first: {answers[0].reason}")
+        raise Problem(f"No receipt is well formed. The first: {answers[0]['reason']}")
     sound, known = list(receipts.values()), []
     for start in range(0, len(sound), STEP):
         known += evidence.take_receipts(sound[start : start + STEP], Change(actor=request.auth))
     for (place, receipt), ours in zip(receipts.items(), known, strict=True):
-        answers[place] = ReceiptAnswer(storable(receipt.token), "recorded" if ours else "unknown_token")
-    counts = Counter(answer.result for answer in answers.values())
-    results = [answers[place] for place in range(len(listed))]
-    return ReceiptAnswers(counts["recorded"], counts["unknown_token"], counts["malformed"], results)
-
-
-def _listed(request: Request) -> list[Any]:
-    try:  # msgspec would refuse them all over one error text that was cut in the middle of a character.
-        listed = json.loads(bodies.read(request).decode("utf-8-sig", "replace"))
-    except (ValueError, RecursionError) as error:
-        raise Problem(f"The body is not valid JSON: {error}.") from None
-    if not isinstance(listed, list):
-        raise Problem("The body must be a JSON array of receipts.")
-    if len(listed) > MOST_RECEIPTS:
-        raise TooLarge(f"A request may hold at most {MOST_RECEIPTS:,} receipts. Send it in parts.")
-    return listed
+        answers[place] = {"token": storable(receipt.token), "result": "recorded" if ours else "unknown_token"}
+    counts = {"recorded": sum(known), "unknown_tokens": known.count(False), "malformed": len(listed) - len(known)}
+    return json_response(counts | {"results": [answers[place] for place in range(len(listed))]})

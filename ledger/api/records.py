@@ -1,25 +1,30 @@
-"""Records in, and where they stand."""
+"""The endpoints that take records in and read them back."""
 
 from collections import Counter
 from itertools import accumulate
-from typing import Literal
+from typing import Any, Literal
 
+import msgspec
+from django.http import HttpResponse
 from django.urls import register_converter
 from django.urls.converters import PathConverter
-from msgspec import Struct, field
+from ninja import Field, Query, Schema
 from ninja.errors import HttpError
+from pydantic import create_model
 
-from ledger.api import bodies
-from ledger.api.endpoints import Request, at_least, endpoint
 from ledger.api.lookups import destination_named, record_ids
-from ledger.api.paging import USUAL_LIMIT, Cursor, Limit, Page, page
+from ledger.api.paging import Page, Paging, page
+from ledger.api.responses import JSON, json_response
+from ledger.api.routing import Request, Router, Token, at_least
 from ledger.db.steps import STEP_BYTES
 from ledger.intake import files, take
 from ledger.models import Record
-from ledger.queries.export import Exported, describe
+from ledger.queries import export
 from ledger.queries.filters import AGES, ALL, STATES, Filters
 
-JSON, NDJSON = "application/json", "application/x-ndjson"
+router = Router(tags=["Records"])
+
+NDJSON = "application/x-ndjson"
 BODIES = {
     JSON: {"schema": {"type": "array", "items": {"type": "object"}}, "example": [{"id": "order-1", "total": 12.5}]},
     NDJSON: {"schema": {"type": "string"}, "example": '{"id": "order-1"}\n{"id": "order-2"}\n'},
@@ -41,14 +46,30 @@ FILTERS = {
 
 
 class AnyText(PathConverter):
+    """A path converter for event IDs, which may hold line breaks as well as slashes."""
+
     regex = r"[\s\S]+"
 
 
 register_converter(AnyText, "text")
 
 
-class Answer(Struct, gc=False):
-    """A new record with a code failed a check, and is invalid."""
+def filter_fields(kind: object) -> dict[str, Any]:
+    """The dashboard's filters, as fields of a schema. `Filters.parse` checks their values."""
+    return {name: (kind, Field(None, description=text)) for name, text in FILTERS.items()}
+
+
+RecordQuery: Any = create_model("RecordQuery", __base__=Paging, **filter_fields(str))
+_exported: dict[str, Any] = {field.name: (field.type, ...) for field in msgspec.structs.fields(export.Exported)}
+Exported: Any = create_model("Exported", __base__=Schema, __doc__=export.Exported.__doc__, **_exported)
+
+
+class IntakeQuery(Schema):
+    id_field: str = Field("", max_length=200, description="The field with the event ID, if not the destination's.")
+
+
+class Answer(Schema):
+    """What became of one record. A new one with a `code` failed a check, and is invalid."""
 
     line: int
     result: Literal["new", "duplicate", "rejected"]
@@ -57,20 +78,26 @@ class Answer(Struct, gc=False):
     reason: str | None
 
 
-class Intake(Struct):
-    """read = new + duplicates + rejected"""
+class Intake(Schema):
+    """What became of a request's records. read = new + duplicates + rejected."""
 
     read: int
     new: int
     duplicates: int
     rejected: int
     invalid: int
-    imported: int | None = field(name="import")
+    imported: int | None = Field(alias="import")
     results: list[Answer]
 
 
-@endpoint("POST /destinations/{name}/records", ("producer", *at_least("operator")), takes=BODIES)
-def submit_records(request: Request, name: str, id_field: str = "") -> Intake:
+@router.post(
+    "/destinations/{name}/records",
+    auth=Token("producer", *at_least("operator")),
+    response=Intake,
+    by_alias=True,
+    openapi_extra={"requestBody": {"required": True, "content": BODIES}},
+)
+def submit_records(request: Request, name: str, query: Query[IntakeQuery]) -> HttpResponse:
     """Take records in.
 
     Each element or line is one payload, kept byte for byte. The answer has a result for each, in order: a 200 does
@@ -79,48 +106,65 @@ def submit_records(request: Request, name: str, id_field: str = "") -> Intake:
     destination = destination_named(name)
     if request.content_type not in BODIES:
         raise HttpError(415, f"Set Content-Type to {JSON} for an array, or {NDJSON} for one object a line.")
-    rows = (files.rows_from_array if request.content_type == JSON else files.rows_from_ndjson)(bodies.read(request))
-    imported, results = None, list[Answer]()
+    rows = (files.rows_from_array if request.content_type == JSON else files.rows_from_ndjson)(request.body)
+    imported, results = None, list[dict[str, Any]]()
     for step in take.steps(rows):
         imported = imported or take.stream(destination, "api", request.auth.name)
         results += [
-            Answer(row.line, each.result, each.event_id or None, each.code or None, each.reason or None)  # type: ignore[arg-type]
-            for row, each in zip(step, take.take(imported, step, id_field), strict=True)
+            {
+                "line": row.line,
+                "result": each.result,
+                "event_id": each.event_id or None,
+                "code": each.code or None,
+                "reason": each.reason or None,
+            }
+            for row, each in zip(step, take.take(imported, step, query.id_field), strict=True)
         ]
-    counts = Counter[str]([each.result for each in results])
-    new, duplicates, rejected = counts[take.NEW], counts[take.DUPLICATE], counts[take.REJECTED]
-    invalid = sum(1 for each in results if each.code) - rejected
-    return Intake(len(results), new, duplicates, rejected, invalid, imported.pk if imported else None, results)
+    counts = Counter([each["result"] for each in results])
+    return json_response(
+        {
+            "read": len(results),
+            "new": counts[take.NEW],
+            "duplicates": counts[take.DUPLICATE],
+            "rejected": counts[take.REJECTED],
+            "invalid": sum(1 for each in results if each["code"]) - counts[take.REJECTED],
+            "import": imported.pk if imported else None,
+            "results": results,
+        }
+    )
 
 
-@endpoint("GET /destinations/{name}/records/{text:event_id}", ("producer", *at_least("viewer")))
-def get_record(request: Request, name: str, event_id: str) -> Exported:
+@router.get(
+    "/destinations/{name}/records/{text:event_id}", auth=Token("producer", *at_least("viewer")), response=Exported
+)
+def get_record(request: Request, name: str, event_id: str) -> export.Exported:
     """One record, as an export gives it.
 
     The payload is its exact text, as a string. It is null for a viewer, and for a producer that did not submit it.
     """
     actor, ids = request.auth, record_ids(destination_named(name), [event_id])
     own = Record.objects.filter(pk=ids[0], imported__origin="api", imported__name=actor.name)
-    return describe(ids, actor.sees_payloads or (actor.role == "producer" and own.exists()))[0]
+    return export.describe(ids, actor.sees_payloads or (actor.role == "producer" and own.exists()))[0]
 
 
-@endpoint("GET /records", at_least("viewer"), FILTERS)
-def list_records(request: Request, cursor: Cursor = "", limit: Limit = USUAL_LIMIT) -> Page[Exported]:
+@router.get("/records", auth=Token(*at_least("viewer")), response=Page[Exported])
+def list_records(request: Request, query: Query[RecordQuery]) -> HttpResponse:
     """List records.
 
     Open failures come oldest first, and other records newest first. A page of large payloads may be short.
     """
-    return records_page(Filters.parse(request.GET, request.auth, state=ALL, ignore=("cursor", "limit")), cursor, limit)
+    return records_page(Filters.parse(request.GET, request.auth, state=ALL, ignore=Paging.model_fields), query)
 
 
-def records_page(filters: Filters, cursor: str, limit: int) -> Page[Exported]:
+def records_page(filters: Filters, query: Paging) -> HttpResponse:
+    """One page of records, which ends early if their payloads are large."""
     payloads = filters.actor.sees_payloads
 
-    def show(rows: list[Record]) -> list[Exported]:
-        fitting = sum(total <= STEP_BYTES for total in accumulate(row.size for row in rows)) if payloads else limit
+    def show(rows: list[Record]) -> list[export.Exported]:
+        fitting = sum(total <= STEP_BYTES for total in accumulate(row.size for row in rows)) if payloads else len(rows)
         ids = [row.id for row in rows[: max(fitting, 1)]]
-        described = dict(zip(sorted(ids), describe(ids, payloads), strict=True))
+        described = dict(zip(sorted(ids), export.describe(ids, payloads), strict=True))
         return [described[pk] for pk in ids]
 
     rows = filters.records().values_list("id", "size", "imported_id", "first_failed_at", named=True)
-    return page(rows, filters.order, cursor, limit, show)
+    return json_response(page(rows, filters.order, query, show))

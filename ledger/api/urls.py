@@ -1,40 +1,46 @@
-"""Every answer under /api/ is JSON, those for a wrong path or method too."""
+"""The API's routers and URLs, and its docs page."""
 
-from collections.abc import Callable
-from functools import wraps
-from importlib import import_module
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.urls import URLPattern, path, re_path
-from django.views.decorators.csrf import csrf_exempt
+from django.shortcuts import render
+from django.urls import path, re_path
+from ninja import NinjaAPI, Swagger
+from ninja.errors import HttpError, ValidationError
 
-from ledger.api.endpoints import api, refusal
-
-# In the order of the docs page.
-for _module in ("records", "receipts", "status", "batches", "actions", "corrections"):
-    import_module(f"ledger.api.{_module}")
-
-
-@csrf_exempt
-def missing(request: HttpRequest) -> HttpResponse:
-    return refusal(404, "There is no such endpoint. /api/v1/docs lists them, and none ends in a slash.")
+from ledger.api import actions, batches, corrections, receipts, records, status
+from ledger.api.bodies import Parser
+from ledger.api.errors import no_such_endpoint, on_exception
+from ledger.api.responses import Renderer
+from ledger.api.routing import strict_query
+from ledger.intake.files.limits import REQUEST_BYTES, in_mib
 
 
-def _naming_methods(view: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(view)
-    def wrapped(request: HttpRequest, **arguments: Any) -> Any:
-        if (response := view(request, **arguments)).status_code == 405:
-            allowed, response = response["Allow"], refusal(405, f"This endpoint takes {response['Allow']}.")
-            response["Allow"] = allowed
-        return response
+class Docs(Swagger):
+    """Swagger UI from our own template. ninja's needs ninja among the apps, where every command imports pydantic."""
 
-    return wrapped
+    def render_page(self, request: HttpRequest, api: NinjaAPI, **kwargs: Any) -> HttpResponse:
+        settings = {"url": self.get_openapi_url(api, kwargs), "deepLinking": True, "defaultModelsExpandDepth": 0}
+        return render(request, "ledger/api/docs.html", {"settings": settings})
 
 
-_patterns, *_names = api.urls
-for _pattern in _patterns:
-    if isinstance(_pattern, URLPattern):
-        _pattern.callback = missing if _pattern.name == "api-root" else _naming_methods(_pattern.callback)
+api = NinjaAPI(
+    title="BatchOps API",
+    version="1",
+    description=f"Get a token from `batchops token add NAME --role ROLE`. Largest body: {in_mib(REQUEST_BYTES)}.",
+    urls_namespace="api",
+    docs=Docs(),
+    parser=Parser(),
+    renderer=Renderer(),
+)
+api.add_decorator(strict_query)
+for kind in (HttpError, ValidationError, Exception):
+    api.add_exception_handler(kind, on_exception)
+for module in (records, receipts, status, batches, actions, corrections):  # In the order of the docs page.
+    api.add_router("", module.router)
 
-urlpatterns = [path("api/v1/", (_patterns, _names[0], _names[1])), re_path(r"^api/", missing)]
+urlpatterns = [
+    path("api/v1/", no_such_endpoint),  # In place of ninja's own root, whose 404 is a page.
+    path("api/v1/", api.urls),
+    re_path(r"^api/", no_such_endpoint),
+]

@@ -12,6 +12,7 @@ from ledger.corrections.previews import Previewing
 from ledger.corrections.subjects import Subject
 from ledger.db.steps import by_size
 from ledger.errors import Flaw, Problem
+from ledger.intake.files.limits import NESTING, ROW_BYTES, in_mib
 from ledger.models import Record
 from ledger.roles import Actor
 
@@ -36,6 +37,8 @@ class Rule:
     def __post_init__(self) -> None:
         if not path_of(self.field.strip()):
             raise Problem("Name the field to change.")
+        if len(path_of(self.field)) > NESTING:
+            raise Problem(f"The field is nested more than {NESTING} levels deep.")
         if self.operation not in OPERATIONS:
             raise Problem(f"Choose what to do from: {', '.join(OPERATIONS)}.")
         if self.operation == "replace" and not self.find:
@@ -55,12 +58,21 @@ class Rule:
         if self.operation == "convert":
             return splice(root, {node.path: self._converted(node) for node in nodes})
         if self.operation == "set":
+            self._check_growth(len(paths))
             texts = dict.fromkeys(paths, values.read(self.value))
         else:  # On a group or a list, these reach each value inside it.
             leaves = [leaf for node in nodes for leaf in (node.leaves() if node.children else [node])]
+            if self.operation == "replace":
+                texts_now = (values.plain(leaf.raw) for leaf in leaves)
+                self._check_growth(sum(text.count(values.read(self.find, text)) for text in texts_now))
             pairs = [(leaf, self._rewritten(values.plain(leaf.raw))) for leaf in leaves if not leaf.is_group]
             texts = {leaf.path: text for leaf, text in pairs if text != values.plain(leaf.raw)}
         return splice(root, schema_errors.retyped(root, texts, subject.schema))
+
+    def _check_growth(self, copies: int) -> None:
+        """Refuses to build a payload in which the copies of the value alone would pass the limit on a row."""
+        if copies * len(self.value) > ROW_BYTES:
+            raise Problem(f"It would be larger than the limit of {in_mib(ROW_BYTES)}.")
 
     def _rewritten(self, text: str) -> str:
         if self.operation == "trim":

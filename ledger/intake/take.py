@@ -66,7 +66,8 @@ def take(imported: Import, rows: Iterable[Row], id_field: str = "", now: datetim
 
 
 def steps(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    return in_steps(rows, lambda row: len(row.payload), STEP_ROWS)
+    # A row holds its parsed payload too, which can be many times the size of the text.
+    return in_steps(rows, lambda row: 4 * len(row.payload), STEP_ROWS)
 
 
 class Examiner:

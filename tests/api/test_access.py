@@ -1,7 +1,10 @@
 """Walks every endpoint with every role."""
 
+import io
+import json
 import re
 
+import jsonschema_rs
 import pytest
 
 from ledger.accounts import tokens
@@ -94,6 +97,11 @@ def test_a_malformed_body_gets_a_sentence(call, api):
         ("/batches", {"cursor": "é"}, 400, "damaged"),
         ("/batches", {"cursor": "WyJ4Il0"}, 400, "damaged"),
         ("/batches", {"destinaton": "orders"}, 400, "no parameter 'destinaton'"),
+        ("/batches", {"limit": [1, 2]}, 400, "'limit' is given more than once"),
+        ("/status", {"limit": 1}, 400, "takes none"),
+        ("/status", {"a": [1] * 1001}, 400, "too many parameters"),
+        ("/records", {"stat": "open"}, 400, "no parameter 'stat'"),
+        ("/records/", {}, 404, "no such endpoint"),
         ("/causes", {"destination": "a\0"}, 400, "no destination"),
         ("/records", {"state": "faild"}, 400, "'state' is not valid"),
         ("/destinations/other/records/a", {}, 404, "no destination called 'other'"),
@@ -102,3 +110,35 @@ def test_a_malformed_body_gets_a_sentence(call, api):
 def test_a_mistaken_request_gets_a_sentence_as_json(api, path, query, status, why):
     response = api("admin").get(path, **query)
     assert response.status_code == status and why in response.json()["error"]
+
+
+def test_an_error_that_no_endpoint_raised_is_json_too(api):
+    assert api("admin").post("/records")["Allow"] == "GET"
+    assert api("admin").post("/").status_code == 404
+    response = api("admin").post("/receipts", headers={"host": "not a host"})
+    assert response.status_code == 400 and response.json()["error"].endswith(".")
+
+
+def test_each_answer_has_the_fields_and_types_that_the_document_gives(call, api):
+    document = api("admin").get("/openapi.json").json()
+    for schema in document["components"]["schemas"].values():
+        schema["additionalProperties"] = False
+    bodies = {
+        "post /destinations/{name}/records": [{"id": "new"}, 7],
+        "post /receipts": [{"token": "a", "result": "failed"}, 7],
+    }
+    for endpoint, (roles, _) in ENDPOINTS.items():
+        method, path = endpoint.split()
+        answer = document["paths"][f"/api/v1{path}"][method]["responses"]["200"]["content"]["application/json"]
+        schema = answer["schema"] | {"components": document["components"]}
+        jsonschema_rs.validate(schema, call(api(min(roles)), endpoint, bodies.get(endpoint)).json())
+
+
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"])
+def test_a_body_may_be_chunked_or_have_a_byte_order_mark(call, api, mark):
+    for endpoint, (roles, body) in ENDPOINTS.items():
+        if body is not None and "{id}" not in endpoint:
+            stream = {"wsgi.input": io.BytesIO(mark + json.dumps(body).encode()), "wsgi.input_terminated": True}
+            path, headers = endpoint.split()[1].format(name="orders"), {"transfer-encoding": "chunked"}
+            response = api(min(roles)).post(path, CONTENT_TYPE="application/json", headers=headers, **stream)
+            assert response.status_code == 200, endpoint

@@ -83,7 +83,7 @@ def test_a_malformed_receipt_is_reported_and_harms_no_other(sent, api):
     bad = [None, "text", {}, sound | {"result": "done"}, sound | {"token": 7}, sound | {"error": {"code": 1}}]
     answer = api("consumer").post("/receipts", [*bad, sound]).json()
     assert [each["result"] for each in answer["results"]] == ["malformed"] * 6 + ["recorded"]
-    assert (answer["recorded"], answer["malformed"]) == (1, 6) and "$.result" in answer["results"][3]["reason"]
+    assert (answer["recorded"], answer["malformed"]) == (1, 6) and "result: " in answer["results"][3]["reason"]
     assert standing() == ("succeeded", "failed", True)
 
 
@@ -98,7 +98,7 @@ def test_half_a_character_anywhere_loses_no_receipt(sent, api):
 
 def test_a_request_with_no_sound_receipt_or_too_many_changes_nothing(sent, post):
     (token,) = sent("a")
-    assert "$.result" in post((token, "done")).json()["error"]
+    assert "result: " in post((token, "done")).json()["error"]
     assert post(*[(token, "failed")] * 10_001).status_code == 413
     assert standing() == ("succeeded", "awaited", False)
     assert post(*[(token, "failed")] * 9_999, (token, "completed")).json()["recorded"] == 10_000
