@@ -1,7 +1,6 @@
 """The endpoints that take records in and read them back."""
 
 from collections import Counter
-from itertools import accumulate
 from typing import Any, Literal
 
 import msgspec
@@ -16,11 +15,11 @@ from ledger.api.lookups import destination_named, record_ids
 from ledger.api.paging import Page, Paging, page
 from ledger.api.responses import JSON, json_response
 from ledger.api.routing import Request, Router, Token, at_least
-from ledger.db.steps import STEP_BYTES
+from ledger.db.steps import first_step
 from ledger.intake import files, take
 from ledger.models import Record
 from ledger.queries import export
-from ledger.queries.filters import AGES, ALL, STATES, Filters
+from ledger.queries.filters import ALL, FIELDS, Filters
 
 router = Router(tags=["Records"])
 
@@ -28,20 +27,6 @@ NDJSON = "application/x-ndjson"
 BODIES = {
     JSON: {"schema": {"type": "array", "items": {"type": "object"}}, "example": [{"id": "order-1", "total": 12.5}]},
     NDJSON: {"schema": {"type": "string"}, "example": '{"id": "order-1"}\n{"id": "order-2"}\n'},
-}
-FILTERS = {
-    "destination": "Its name.",
-    "state": f"One of: {', '.join(STATES)}.",
-    "import": "An import's ID.",
-    "batch": "A batch's ID.",
-    "cause": "A cause's ID.",
-    "code": "An error code.",
-    "age": f"Of an open failure. One of: {', '.join(AGES)}.",
-    "overdue": "1 for open failures past their deadline.",
-    "owner": "A user's name, or none.",
-    "since": "A time, in ISO 8601: of the first failure for open failures, and else of coming in.",
-    "until": "As `since`.",
-    "q": "Text in an open failure's error or payload.",
 }
 
 
@@ -56,7 +41,7 @@ register_converter(AnyText, "text")
 
 def filter_fields(kind: object) -> dict[str, Any]:
     """The dashboard's filters, as fields of a schema. `Filters.parse` checks their values."""
-    return {name: (kind, Field(None, description=text)) for name, text in FILTERS.items()}
+    return {name: (kind, Field(None, description=str(field.help_text))) for name, field in FIELDS.items()}
 
 
 RecordQuery: Any = create_model("RecordQuery", __base__=Paging, **filter_fields(str))
@@ -161,8 +146,7 @@ def records_page(filters: Filters, query: Paging) -> HttpResponse:
     payloads = filters.actor.sees_payloads
 
     def show(rows: list[Record]) -> list[export.Exported]:
-        fitting = sum(total <= STEP_BYTES for total in accumulate(row.size for row in rows)) if payloads else len(rows)
-        ids = [row.id for row in rows[: max(fitting, 1)]]
+        ids = [row.id for row in (first_step(rows, lambda row: row.size) if payloads else rows)]
         described = dict(zip(sorted(ids), export.describe(ids, payloads), strict=True))
         return [described[pk] for pk in ids]
 

@@ -36,6 +36,7 @@ def examine_correction(
         raise Problem("Nothing was changed.")
     if UNSTORABLE.search(payload):
         raise Flaw("ForbiddenCharacter", "The payload holds a character that cannot be stored.")
+    payloads.check_values(payload)
     old = new = None
     with suppress(Flaw):  # A relayed body need not be JSON, but one that was must stay so.
         old = payloads.parse(current.payload)

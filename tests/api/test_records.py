@@ -3,7 +3,7 @@ from urllib.parse import quote
 
 import pytest
 
-from ledger.api import records
+from ledger.db import steps
 from ledger.intake.files import limits
 from ledger.maintenance.verify import verify
 from ledger.models import Record, Revision
@@ -97,6 +97,6 @@ def test_a_list_gives_each_record_once_however_it_is_paged(failures, api, monkey
     everything = [item["event_id"] for item in api("viewer").all("/records", limit=3)]
     assert everything == list(Record.objects.order_by("-id").values_list("event_id", flat=True))
     assert len(api("viewer").all("/records", limit=3, state="open")) == 8
-    monkeypatch.setattr(records, "STEP_BYTES", 200)
+    monkeypatch.setattr(steps, "STEP_BYTES", 200)
     assert len(api("support").get("/records").json()["items"]) == 2
     assert [item["event_id"] for item in api("support").all("/records")] == everything
