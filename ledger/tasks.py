@@ -1,4 +1,4 @@
-"""Celery's door onto the background work. A message only wakes a worker: the work itself is in the database."""
+"""The Celery tasks that run the background work. A message only wakes a worker: the work is in the database."""
 
 import logging
 import time
@@ -69,7 +69,7 @@ def beat_schedule() -> dict[str, dict[str, Any]]:
 
 @signals.before_task_publish.connect(sender="batchops.heartbeat")
 def beat_is_alive(**_: Any) -> None:
-    """Runs in beat itself, so that the Overview can tell a dead beat from dead workers."""
+    """Records beat's heartbeat, from beat itself, so that the Overview can tell a dead beat from dead workers."""
     with _database():
         Heartbeat.record(Heartbeat.BEAT)
 
@@ -84,7 +84,7 @@ _complained_at = 0.0
 
 @contextmanager
 def _database() -> Iterator[None]:
-    """While the database is away, beat goes on sending: one line now and then says enough."""
+    """Swallows the errors of an unreachable database. Beat goes on sending tasks, so it logs one every 10 seconds."""
     global _complained_at
     try:
         yield

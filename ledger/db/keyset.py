@@ -1,4 +1,4 @@
-"""Where a page of a list starts, for pages and the API alike."""
+"""Keyset paging, for pages and the API alike."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ DAMAGED = "This link to a page of the list is damaged. Start again from the firs
 
 
 def beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q:
+    """The condition for the rows after `cursor`, which holds a value for each column of `order`."""
     condition = Q()
     try:
         for column, text in reversed(list(zip(order, cursor, strict=True))):
@@ -21,7 +22,7 @@ def beyond(model: type[Model], order: Sequence[str], cursor: Sequence[str]) -> Q
             value = field.to_python(text)
             field.run_validators(value)
             strictly = Q((f"{name}__{past}", value))
-            # With the bound outside the OR, both databases start the index scan at the cursor.
+            # Planner hint: with the bound outside the OR, both databases start the index scan at the cursor.
             condition = Q((f"{name}__{past}e", value)) & (strictly | condition) if condition else strictly
     except (ValueError, ValidationError):
         raise Problem(DAMAGED) from None

@@ -1,4 +1,4 @@
-"""Reads and writes many rows in one statement, on SQLite and PostgreSQL alike.
+"""Set-based statements, which read or write many rows at once, on SQLite and PostgreSQL alike.
 
 Rows travel as JSON in a single parameter. The ORM spends more time on a row than sending it takes, and Python's
 sqlite3 gives up the interpreter lock for each row it steps over, then queues behind every sending thread.
@@ -21,7 +21,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 # A column's values: a list or tuple with one for each row, or else the one value that all rows share.
 Columns = Mapping[str, Any]
 
-_encode = msgspec.json.Encoder(uuid_format="hex").encode  # As Django stores one on SQLite. A user's key may be one.
+_encode = msgspec.json.Encoder(uuid_format="hex").encode  # A user's key may be a UUID, which SQLite holds as hex.
 
 
 @cache
@@ -30,7 +30,7 @@ def on_postgres() -> bool:
 
 
 def locking(clause: str) -> str:
-    """SQLite needs no row locks: its transactions take the one write lock as they begin."""
+    """The row-locking `clause`, or nothing on SQLite, whose transactions take the one write lock as they begin."""
     return clause if on_postgres() else ""
 
 
@@ -129,7 +129,7 @@ def transpose(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, 
 def _values(
     model: type[Model], count: int, columns: Columns, varying: Iterable[str] = ()
 ) -> tuple[list[str], list[Any], str, list[Any]]:
-    """Each column's SQL, the parameters of those that all rows share, the table of the rest and its parameters."""
+    """Returns the SQL of each column, the parameters of shared values, and the SQL and parameters of the others."""
     types = _types(model)
     cells, shared, lists = [], [], list[Sequence[Any]]()
     for name, values in columns.items():

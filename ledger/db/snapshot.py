@@ -1,4 +1,4 @@
-"""Reading the whole ledger as it stood at one moment, while writers go on."""
+"""A snapshot: reads the whole ledger as it stood at one moment, while writers go on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -36,7 +36,7 @@ def first_step(things: Sequence[T], size_of: Callable[[T], int], most_bytes: int
 def by_size(records: QuerySet[Any]) -> Iterator[list[int]]:
     """The IDs of `records`, in steps whose payloads are small enough to read at once.
 
-    They rise by the first column that `records` is ordered by, which should lead an index, and then by ID.
+    The IDs rise by the first column that `records` is ordered by, which should lead an index, and then by ID.
     """
     column = str(next(iter(records.query.order_by), "id")).lstrip("-")
     rows = records.order_by(column, "id").values_list("id", "size", column)
@@ -44,7 +44,7 @@ def by_size(records: QuerySet[Any]) -> Iterator[list[int]]:
     while found:
         for step in in_steps(found, itemgetter(1)):
             yield [row[0] for row in step]
-        # In two parts, so that each starts from its place in the index however many records share a value.
+        # Two queries, not an OR, so that each starts at its place in the index however many records share a value.
         pk, _, value = found[-1]
         found = list(rows.filter(**{column: value}, id__gt=pk)[:STEP_ROWS])
         found += rows.filter(**{f"{column}__gt": value})[: STEP_ROWS - len(found)]

@@ -1,0 +1,1 @@
+"""Delivery: claims due records, sends them in batches and settles the replies."""

@@ -1,4 +1,4 @@
-"""Which destinations have work, asked cheaply enough to ask many times a second."""
+"""Queries for the destinations that have work, cheap enough to run many times a second."""
 
 from datetime import datetime
 
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.db import sets
 
-# Ordered, so that no planner prefers a scan of the table to the first entry of the index.
+# Planner hints: ORDER BY with LIMIT 1, in place of EXISTS, makes both subqueries read one index entry, not the table.
 _NEXT_DUE = """(SELECT due_at FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL
     ORDER BY due_at LIMIT 1)"""
 _WAKEUP = "(SELECT id FROM ledger_groupwakeup WHERE destination_id = d.id ORDER BY id LIMIT 1) IS NOT NULL"
@@ -37,5 +37,5 @@ def has_due_work(destination_id: int, now: datetime) -> bool:
 
 
 def waiting_destinations() -> list[Waiting]:
-    """Those with records that will be sent without a person's help, now or after a backoff."""
+    """The destinations with records that will be sent without a person's help, now or after a backoff."""
     return sets.select(Waiting, f"FROM ledger_destination d WHERE {_NEXT_DUE} IS NOT NULL OR {_WAKEUP}")

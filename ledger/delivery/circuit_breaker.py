@@ -1,4 +1,7 @@
-"""Holds a destination that is broken, so that its records neither fail nor fall into doubt, and lets it go again."""
+"""The circuit breaker: holds a broken destination, so that its records neither fail nor fall into doubt.
+
+A held destination gets only probes, and is released when one shows that it works.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -12,9 +15,9 @@ from ledger.transitions import verbs
 from ledger.transitions.sending import Call
 from ledger.transitions.settling import results_of
 
-UNCLEAR_CALLS = 5  # In a row, before a hold.
+UNCLEAR_CALLS = 5  # This many calls in a row with no clear answer start a hold.
 SUSPICIOUS_REFUSALS = 3  # Records refused, with none accepted since, before the settings are suspected.
-LONGEST_PROBE_GAP = 14
+LONGEST_PROBE_GAP = 14  # Seconds.
 FIELDS = (
     *("held_at", "hold_code", "hold_reason", "probe_at", "probes"),
     *("unclear_calls", "refused_records", "settings_proven_at"),
@@ -35,7 +38,10 @@ def concerns(destination: Destination, calls: Sequence[Call]) -> bool:
 
 
 def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> None:
-    """Updates the destination's health, and turns the refusal of a record that stood alone into its own failure."""
+    """Updates the breaker from these replies, holding or releasing the destination.
+
+    It also rewrites the reply to a call of one record, where that shows the record to be at fault.
+    """
     before = [getattr(destination, field) for field in FIELDS]
     answered = [call for call in calls if results_of(call)[0] is not WITHDRAWN]
     refused = [call for call in answered if Verdict.REFUSED in verdicts_of(call)]
@@ -69,7 +75,7 @@ def hold(destination: Destination, why: Result, now: datetime) -> None:
 
 
 def hold_for_restore(destination: Destination, now: datetime) -> None:
-    """A hold with no probe, so that no worker lifts it, not even one on a machine that has no mark."""
+    """Holds the destination with no probe, so that no worker lifts the hold, even one with no high-water mark."""
     hold(destination, high_water.BEHIND, now)
     destination.probe_at = None
     destination.save(update_fields=FIELDS)
@@ -88,9 +94,10 @@ def release(destination: Destination, now: datetime) -> None:
 
 
 def _trouble(destination: Destination, call: Call, now: datetime) -> Result | None:
+    """Counts one call's reply, and returns the reason to hold the destination if it gives one."""
     results, seen = results_of(call), verdicts_of(call)
     if seen & {Verdict.UNKNOWN, Verdict.FAULT} and _is_poison(destination, call):
-        if Verdict.FAULT in seen and call.reply:  # Not permanent, as one worker's credentials may be the reason.
+        if Verdict.FAULT in seen and call.reply:  # Retryable, as one worker's credentials may be the reason.
             call.reply.failure = Result(Verdict.RETRYABLE, results[0].code, results[0].message)
         return None
     if seen <= _UNCLEAR:
@@ -105,7 +112,7 @@ def _trouble(destination: Destination, call: Call, now: datetime) -> Result | No
 
 
 def _is_poison(destination: Destination, call: Call) -> bool:
-    """Whether this is a record that has been set apart, and still fails although others have got through since."""
+    """Whether the call is a poison record: one that fails by itself, though others have got through since."""
     row, settings_proven_at = call.rows[0], destination.settings_proven_at
     set_apart = len(call.rows) == row.batch_limit == 1 and not destination.held_at
     return bool(set_apart and settings_proven_at and row.first_failed_at and settings_proven_at > row.first_failed_at)
@@ -114,6 +121,7 @@ def _is_poison(destination: Destination, call: Call) -> bool:
 def _judge_refusal(
     destination: Destination, reply: Reply, refusal: Result, refused_at: datetime, now: datetime
 ) -> Result | None:
+    """Blames a lone record's refusal on the record, or else returns a fault if every record is being refused."""
     cleared = destination.settings_proven_at and destination.settings_proven_at >= refused_at
     if cleared or destination.refused_records < SUSPICIOUS_REFUSALS:
         reply.failure = Result(Verdict.PERMANENT, refusal.code, refusal.message)
@@ -125,7 +133,7 @@ def _judge_refusal(
 
 
 def _pardon(destination: Destination, now: datetime) -> None:
-    """The first records to be refused took the blame before there was a pattern to see."""
+    """Requeues the records that were made invalid by refusals before the destination itself was suspected."""
     since = destination.settings_proven_at or datetime.fromtimestamp(0, now.tzinfo)
     blamed = Record.objects.filter(destination=destination, is_open=True, state=State.INVALID, refused_at__gt=since)
     reason = "Other records were refused in the same way, so the destination may be at fault."

@@ -34,7 +34,7 @@ class _Found(Struct, array_like=True):
 
 
 def advance(destination: Destination, batch_id: int, started_at: datetime) -> None:
-    """Call it once the batch is committed, and before it is sent."""
+    """Moves the mark to this batch. Call it once the batch is committed, and before it is sent."""
     mark, errors, paths = b"%020d %020d" % (batch_id, _microseconds(started_at)), [], _paths(destination)
     for path in paths:
         try:
@@ -55,9 +55,12 @@ def is_behind(destination: Destination) -> bool:
 
 
 def _paths(destination: Destination) -> list[Path]:
-    """One outside the data folder, which may be restored whole, and one inside, which may be all that is kept."""
+    """The mark's files: one outside the data folder, which may be restored whole, and one inside it.
+
+    The one inside is for machines on which nothing but the data folder is kept.
+    """
     state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "batchops")  # noqa: PTH111
-    # The time of its creation tells it from a destination of any other installation.
+    # The creation time tells this destination from one with the same ID in another installation.
     name = f"{destination.pk}-{_microseconds(destination.created_at)}"
     return [Path(folder, "sent", name) for folder in (state, getattr(settings, "BATCHOPS_HOME", None)) if folder]
 
@@ -65,8 +68,8 @@ def _paths(destination: Destination) -> list[Path]:
 def _write(path: Path, mark: bytes) -> None:
     if not path.parent.is_dir():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # In place and at a fixed length, so that it works on a full disk. Without a lock, which a frozen worker would
-    # keep: a reader that catches it half written sees the checksum fail.
+    # The mark is overwritten in place at a fixed length, which works on a full disk. It takes no lock, since a frozen
+    # worker would keep one: a reader that catches it half written sees the checksum fail.
     file = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         os.write(file, b"%s %010d\n" % (mark, crc32(mark)))
@@ -75,7 +78,7 @@ def _write(path: Path, mark: bytes) -> None:
 
 
 def _marks(destination: Destination) -> list[tuple[int, datetime]]:
-    """Newest first."""
+    """The batch ID and start time in each mark that can be read, newest first."""
     found = set()
     for path in _paths(destination):
         with suppress(OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Drains one destination: settle the replies that are ready, claim more, send them, and again."""
+"""The delivery loop of one destination: settle the replies that are ready, claim more records, send, and repeat."""
 
 import logging
 import time
@@ -27,19 +27,19 @@ PATIENCE = 60  # Seconds for which a loop that must stop still tries to save its
 MOST_IDLE = 8  # Destinations whose connections stay open between runs. Hundreds would use up the file handles.
 
 _idle: dict[int, Provider] = {}
-# Outlives each bounded run, so that a throttled sender does not start again at full speed.
+# Each destination's pace outlives a run, so that a throttled sender does not start again at full speed.
 _paces = defaultdict[tuple[int, datetime], Pace](Pace)
 
 
 def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable[[], datetime] = timezone.now) -> None:
-    """Returns once nothing is due or `keep_going` says no, and the calls in flight are settled."""
+    """Delivers until nothing is due or `keep_going` says no, and then settles the calls in flight."""
     loop = Loop(Destination.objects.get(pk=destination_id), clock)
     _idle.pop(destination_id, None)
     with loop.sender.pool:
         try:
             loop.run(keep_going)
         except (OperationalError, InterfaceError):
-            loop.run(lambda: False)  # Replies that are lost become unknowns.
+            loop.run(lambda: False)  # A last try at saving the replies, whose records would otherwise become unknown.
             raise
         except Exception as error:
             loop.hold_for(error)
@@ -56,7 +56,7 @@ class Loop:
         self.sender = Sender(destination.policy.concurrency, clock)
         self.pace = _paces[destination.pk, destination.created_at]
         self.answered: list[Call] = []
-        self.sizes: dict[int, int] = {}  # Of the batches in flight.
+        self.sizes: dict[int, int] = {}  # The bytes of each batch in flight, by its ID.
 
     def run(self, keep_going: Callable[[], bool]) -> None:
         failing_since = None
@@ -82,7 +82,7 @@ class Loop:
                 time.sleep(0.2)
 
     def hold_for(self, error: Exception) -> None:
-        """An error that nobody foresaw is the destination's fault: it then shows, and is tried again at leisure."""
+        """Holds the destination for an unexpected error, so that people see it and only probes try again."""
         why = Result(Verdict.FAULT, type(error).__name__, "Delivery failed unexpectedly. The worker's log says how.")
         with sets.guarded():
             destination = self._read("FOR NO KEY UPDATE")
@@ -94,9 +94,9 @@ class Loop:
             destination.save(update_fields=circuit_breaker.FIELDS)
 
     def _step(self, claiming: bool) -> bool:
-        """Returns whether there is more to do."""
+        """Runs one round, and returns whether there is more to do."""
         had_replies = bool(self.answered)
-        # Looking first spares an idle or waiting loop the write lock.
+        # `has_due_work` only reads, so an idle or waiting loop never takes the write lock.
         due = claiming and (had_replies or has_due_work(self.destination.pk, self.clock()))
         calls = self._exchange(due) if had_replies or (due and self._room()) else []
         if due and self.destination.held_at and not self.sender.in_flight:
@@ -114,6 +114,7 @@ class Loop:
         return 0 if full else max(0, self.pace.limit(self.destination) - self.sender.in_flight)
 
     def _exchange(self, claiming: bool) -> list[Call]:
+        """Settles the answered calls and, if `claiming`, claims new ones, in one transaction."""
         calls = []
         with sets.guarded():
             # The weakest lock only keeps the target from changing, so that workers on a healthy destination
@@ -137,7 +138,7 @@ class Loop:
         return calls
 
     def _probe(self) -> list[Call]:
-        """A read-only call first, where it is permitted, and then a single record."""
+        """Tests a held destination with a read-only call, where that is permitted, and then claims a single record."""
         with sets.guarded():
             destination, now = self._read("FOR NO KEY UPDATE"), self.clock()
             if destination.paused_at or not destination.probe_at or destination.probe_at > now:
@@ -147,7 +148,7 @@ class Loop:
                 return []
             circuit_breaker.schedule_probe(destination, now)
             destination.save(update_fields=circuit_breaker.FIELDS)
-        destination.provider.close()  # Someone may have put the credentials right.
+        destination.provider.close()  # A new client picks up credentials that someone has put right.
         try:
             destination.provider.inspect()
             trouble = None

@@ -1,4 +1,4 @@
-"""How hard one process presses one destination."""
+"""Congestion control: how many calls one process may have out to one destination."""
 
 import time
 
@@ -29,8 +29,8 @@ class Pace:
         self.window = min(self.window, 2 * policy.concurrency)
         if time.monotonic() < self.rest_until:
             return 0
-        # A second set of batches keeps the senders busy during a transaction. Behind slow calls its leases would
-        # run out, and under a rate it would bunch up.
+        # A second set of batches keeps the senders busy during a transaction. It is not claimed behind slow calls,
+        # where its leases would run out, or under a rate, where its sends would bunch up.
         return int(self.window if self.quick and not policy.rate else min(self.window, policy.concurrency))
 
     def learn(self, call: Call) -> None:

@@ -1,4 +1,4 @@
-"""Something a person did to a set of records, with its result for each."""
+"""Actions: what a person did to a set of records, with the result for each."""
 
 from django.conf import settings
 from django.core.serializers.json import DjangoJSONEncoder
@@ -21,11 +21,11 @@ class Action(models.Model):
         DONE = "done"
         CANCELLED = "cancelled"
 
-    # What a running action can wait for, beside its turn.
+    # The values of `waits_for`: what a running action can wait for, other than its turn.
     DELIVERY, DESTINATION, CONSUMER = "delivery", "destination", "consumer"
 
     verb = models.TextField()
-    description = models.TextField()  # Of the set. Never holds payload values: viewers read it.
+    description = models.TextField()  # Of the records. Never holds payload values: viewers read it.
     destination = models.ForeignKey(Destination, null=True, related_name="+", **LOOSE)  # If its records share one.
     imported = models.ForeignKey(Import, null=True, related_name="+", **LOOSE)  # The import that it cancels.
     status = models.TextField(choices=Status, default=Status.FREEZING)
@@ -41,12 +41,12 @@ class Action(models.Model):
     done = models.BigIntegerField(default=0)
     skipped = models.BigIntegerField(default=0)
     skips = models.JSONField(default=dict)  # How many, by reason.
-    through = models.BigIntegerField(default=0)  # Items go in order of record ID, and it has reached this one.
+    through = models.BigIntegerField(default=0)  # The last record ID reached. Items are done in that order.
 
-    careful = models.BooleanField(default=False)
+    careful = models.BooleanField(default=False)  # It starts with a canary: see `actions.canary`.
     rate = models.IntegerField(null=True)  # Records a second.
     rate_used_until = models.DateTimeField(null=True)
-    trial = models.IntegerField(default=0)  # How many more must succeed before it goes on.
+    trial = models.IntegerField(default=0)  # How many more records must succeed before the rest are sent.
     strikes = models.FloatField(default=0)  # Recent failures, less what successes have made up for.
     succeeded = models.BigIntegerField(default=0)
     failed = models.BigIntegerField(default=0)
@@ -76,19 +76,22 @@ class Action(models.Model):
 
 
 class ActionItem(models.Model):
-    """It was done if it has no `skip` and the action is through it, so that doing it writes nothing here."""
+    """One record of an action. It is done once `Action.through` reaches it, unless it has a `skip`.
 
-    # What became of a record that the action kept an eye on.
+    So doing an item needs no write to this table.
+    """
+
+    # The values of `fate`: what became of a record that the canary watched.
     WATCHED, SUCCEEDED, FAILED = "watched", "succeeded", "failed"
 
     pk = models.CompositePrimaryKey("action_id", "record_id")
     action = models.ForeignKey(Action, related_name="items", **LOOSE)
     record = models.ForeignKey(Record, related_name="+", **LOOSE)
-    version = models.IntegerField(null=True)  # As it was seen. Null for any.
+    version = models.IntegerField(null=True)  # The record's version when it was chosen. Null for any.
     skip = models.TextField(default="")  # Why it is skipped.
     fate = models.TextField(db_default="")
     note = models.TextField(db_default="")  # May quote the payload.
-    payload = models.TextField(null=True)  # noqa: DJ001  # The new one, until it has become a revision.
+    payload = models.TextField(null=True)  # noqa: DJ001  # A correction, until it has become a revision.
 
     class Meta:
         indexes = [

@@ -1,4 +1,4 @@
-"""Trouble that people should hear of, and the channels through which they do."""
+"""Alerts, and the channels through which people are told of them."""
 
 from django.db import models
 from django.db.models import Q
@@ -13,9 +13,9 @@ class Alert(models.Model):
     destination = models.ForeignKey(Destination, models.CASCADE, null=True, related_name="+")
     subject = models.BigIntegerField(default=0)  # The cause, for a new cause.
     code = models.TextField(default="")
-    count = models.BigIntegerField()  # When it started, or last grew tenfold.
+    count = models.BigIntegerField()  # The count as it was when the alert started, or last grew tenfold.
     seen_at = models.DateTimeField()
-    gone_at = models.DateTimeField(null=True)  # Since when it has not been seen.
+    gone_at = models.DateTimeField(null=True)  # When the condition was first found to have gone.
     started_at = models.DateTimeField(null=True)  # Null until it has lasted long enough to tell anyone.
     cleared_at = models.DateTimeField(null=True)
     news_at = models.DateTimeField(null=True)  # When it last started, grew or cleared. Later news has a later time.
@@ -39,7 +39,7 @@ class Channel(models.Model):
     told_until = models.DateTimeField()  # It has had all news up to this time.
     leased_until = models.DateTimeField()  # While a worker is sending it a message.
     next_at = models.DateTimeField()  # No message before this: the last one failed, or there have been too many.
-    spent_until = models.DateTimeField()  # Each message moves this on, which limits how many there are.
+    spent_until = models.DateTimeField()  # The rate limit's state: each message moves it on.
     sent_at = models.DateTimeField(null=True)
     failures = models.IntegerField(default=0)  # In a row.
     failed_at = models.DateTimeField(null=True)

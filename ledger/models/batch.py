@@ -37,7 +37,7 @@ class Batch(models.Model):
     started_at = models.DateTimeField()
     lease_until = models.DateTimeField(null=True)  # Set exactly while no outcome is recorded.
     settled_at = models.DateTimeField(null=True)
-    replied = models.BooleanField(default=False)  # False when settled means abandoned, with no late reply so far.
+    replied = models.BooleanField(default=False)  # False on a settled batch: abandoned, and no late reply yet.
     duration_ms = models.IntegerField(null=True)
     request_id = KeyField(null=True)
     http_status = models.IntegerField(null=True)

@@ -1,4 +1,4 @@
-"""Where records go, under which policy, and how that is going."""
+"""Destinations: where records go, under which settings, and whether sending is paused or held."""
 
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -21,8 +21,8 @@ class Destination(models.Model):
 
     name = models.SlugField(max_length=64, unique=True)
     kind = models.TextField()
-    # Stored apart, so that a kind's setting and a common one can share a name. Read them through `settings`,
-    # `policy` or `provider`, which fill in the defaults.
+    # The kind's settings and the common ones are stored apart, so that two can share a name. Read them through
+    # `settings`, `policy` or `provider`, which fill in the defaults.
     kind_settings = models.JSONField(default=dict)
     common_settings = models.JSONField(default=dict)
     facts = models.JSONField(default=dict)  # What the provider said of the target.
@@ -39,11 +39,11 @@ class Destination(models.Model):
     probes = models.IntegerField(default=0)  # Made during this hold.
     unclear_calls = models.IntegerField(default=0)  # Calls in a row that got no clear answer.
     refused_records = models.IntegerField(default=0)  # Records in calls refused whole, since one was last accepted.
-    # When it last accepted a record while under suspicion, or an operator resumed it. A record that was failing
-    # before then, and still does, is itself at fault.
+    # When the settings were last shown to work: a record was accepted during trouble, or an operator resumed sending.
+    # A record that was failing before then, and still fails, is itself at fault.
     settings_proven_at = models.DateTimeField(null=True)
 
-    rate_used_until = models.DateTimeField(null=True)
+    rate_used_until = models.DateTimeField(null=True)  # The state of its `RateLimit`.
 
     class Meta:
         ordering = ["name"]
@@ -111,5 +111,5 @@ def common_names(kind: type[Provider]) -> dict[str, str]:
 def _provider(kind: str, configuration: bytes) -> Provider:
     """A provider that is shared while the settings stay the same, so that its connections stay open."""
     found, (own, common, facts) = kind_class(kind), msgspec.json.decode(configuration)
-    # `own` comes first too, for whatever a form's `clean` has stored beside its fields.
+    # The leading `own` keeps what a form's `clean` has stored beside its fields, which `with_defaults` leaves out.
     return found(own | common | with_defaults(found.Settings, own), facts)

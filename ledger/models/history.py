@@ -1,4 +1,4 @@
-"""Who did what, when and why."""
+"""History and Activity: who did what, when and why."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ class History(models.Model):
     action_id = models.BigIntegerField(null=True)
     state = models.TextField(default="")  # The state that it led to; empty if it changed none.
     revision = models.IntegerField()
-    attempts = models.IntegerField()  # How many there had been, which places it among them without a clock.
+    attempts = models.IntegerField()  # The record's attempts so far, which orders lines and attempts without a clock.
 
     class Meta:
         indexes = [

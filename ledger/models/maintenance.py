@@ -1,4 +1,4 @@
-"""What keeps the store in bounds over years."""
+"""The tables of retention and of storage measurements."""
 
 from django.db import models
 
@@ -7,7 +7,7 @@ from ledger.models.record import Record
 
 
 class Retention(models.Model):
-    """One row, from the first time that an admin sets it. Each step of pruning locks it."""
+    """The retention setting and its progress: one row, made when an admin first sets it. Each pruning step locks it."""
 
     days = models.IntegerField(null=True)  # Null while it is off.
     through = models.BigIntegerField(default=0)  # Each record up to this ID is pruned or deferred.
@@ -16,7 +16,7 @@ class Retention(models.Model):
 
 
 class DeferredPrune(models.Model):
-    """A record that retention passed and could not prune, so that it comes back to these and rescans nothing."""
+    """A record that retention could not prune yet, listed so that it can come back without a rescan."""
 
     record = models.OneToOneField(Record, primary_key=True, related_name="+", **LOOSE)
     since = models.DateTimeField(db_index=True)  # The earliest that it can have finished.
@@ -31,7 +31,7 @@ class PrunedCorrection(models.Model):
 
 
 class Measurement(models.Model):
-    """The store as it was first seen on one day."""
+    """The size of the store, measured once a day."""
 
     day = models.DateField(primary_key=True)
     at = models.DateTimeField()

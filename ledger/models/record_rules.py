@@ -1,4 +1,4 @@
-"""What the database holds true of each record by itself. `verify` proves the rules that span rows."""
+"""The check constraints on each record. `verify` proves the rules that span rows."""
 
 from django.db.models import CheckConstraint, F, Q
 

@@ -13,7 +13,7 @@ UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 class Setting(NamedTuple):
-    """Goes in a struct field's `Annotated`."""
+    """A setting's form field and section, declared in the `Annotated` of a struct's field."""
 
     field: forms.Field
     section: str = ""  # The heading that a page shows it under.

@@ -1,4 +1,4 @@
-"""The words for where a record stands."""
+"""The stored codes for a record's state, its consumer's status and its place in its group."""
 
 
 class State:

@@ -1,4 +1,4 @@
-"""What programs present in place of a password."""
+"""API tokens, which programs present in place of a password."""
 
 from django.db import models
 from django.db.models import Q
@@ -9,7 +9,7 @@ class Token(models.Model):
     name = models.TextField()
     role = models.TextField()
     digest = models.TextField(unique=True)  # The secret itself is never stored.
-    ending = models.TextField()  # Its last characters, to tell which one a program holds.
+    ending = models.TextField()  # The secret's last characters, to tell which token a program holds.
     created_at = models.DateTimeField(default=timezone.now)
     created_by = models.TextField()
     used_at = models.DateTimeField(null=True)

@@ -1,4 +1,4 @@
-"""The one way that records are written."""
+"""`Change`, the unit of work through which every existing record is written."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -19,7 +19,10 @@ from ledger.transitions.rows import RecordRow, read_records, standings, tally_de
 
 
 class Change:
-    """Inside a transaction: lock rows, edit them, and save them with their history, tallies and places in line."""
+    """A unit of work on records, inside a transaction: lock rows, edit them, and `save`.
+
+    Saving also writes their history, tallies, causes and places in their groups.
+    """
 
     def __init__(
         self, now: datetime | None = None, actor: Actor = SYSTEM, reason: str = "", action_id: int | None = None
@@ -39,6 +42,7 @@ class Change:
         return self.track(rows)
 
     def track(self, locked: list[RecordRow]) -> list[RecordRow]:
+        """Adds rows that the caller has locked, so that `save` writes their edits."""
         for row in locked:
             self.rows[row.id], self._before[row.id] = row, replace(row)
         return locked
@@ -49,7 +53,7 @@ class Change:
         return self._destinations[row.destination_id]
 
     def log(self, row: RecordRow, verb: str, detail: str = "") -> None:
-        """Call it after editing the row."""
+        """Adds a line of history. Call it after editing the row, as the line keeps the new state."""
         state = row.state if row.state != self._before[row.id].state else ""
         self._history.append((row.id, verb, detail and storable(detail, 2000), state, row.revision, row.attempts))
 
@@ -85,6 +89,7 @@ class Change:
         sets.update(Record, {"id": new["id"]}, changed)
 
     def _keep_failures(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
+        """Updates `is_open`, gives each open failure its cause, and clears the error of a record that has succeeded."""
         unfiled = []
         for old, row in zip(before, rows, strict=True):
             row.is_open = row.state in State.OPEN or (row.consumer in Consumer.OPEN and row.state == State.SUCCEEDED)
@@ -103,7 +108,7 @@ class Change:
 
 
 def _drop_stale(rows: Sequence[RecordRow]) -> None:
-    """Clears what applies only while a record is due, discarded or with support, however it stopped being so."""
+    """Clears `urgent`, `restore_to` and `hand_back_to` on records that have left the state each belongs to."""
     for row in rows:
         if row.urgent and not row.due_at:
             row.urgent = False
@@ -114,7 +119,7 @@ def _drop_stale(rows: Sequence[RecordRow]) -> None:
 
 
 def _keep_order(pairs: Sequence[tuple[RecordRow, RecordRow]]) -> None:
-    """A finished record leaves its group's line; a restored, replayed or regrouped one joins the tail."""
+    """Updates places in groups: a finished record leaves; a restored, replayed or regrouped one joins the tail."""
     wakeups, joining = set(), []
     for old, row in pairs:
         belongs = row.group_key and row.state not in State.FINISHED
@@ -127,7 +132,7 @@ def _keep_order(pairs: Sequence[tuple[RecordRow, RecordRow]]) -> None:
             joining.append(row)
         if row.place == GroupPlace.WAITING:
             row.due_at = None
-    # Positions come from the same series as new records' IDs, which serve as theirs.
+    # A new record's position is its ID, so a position at the tail must come from the same sequence.
     for row, position in zip(joining, sets.reserve_ids(Record, len(joining)), strict=True):
         row.position = position
     sets.insert(GroupWakeup, len(wakeups), sets.transpose(("destination_id", "group_key"), sorted(wakeups)))

@@ -1,4 +1,4 @@
-"""What a destination asks of a payload. Intake, corrections and claims all apply the same checks."""
+"""The checks that a payload must pass for its destination. Intake, corrections and claims all apply them."""
 
 import logging
 from typing import Any
@@ -19,6 +19,8 @@ LONGEST_GROUP = 500  # An index entry on PostgreSQL holds about 2,700 bytes.
 
 
 class Findings(Struct, gc=False):
+    """What the checks found in a payload: its group, its reference, and its first flaw if it has one."""
+
     group: str = ""
     reference: str | None = None
     flaw: Flaw | None = None
@@ -32,7 +34,10 @@ class Checks:
     def examine(
         self, event_id: str, payload: str, document: Any, attributes: Attributes | None = None, group: str = ""
     ) -> Findings:
-        """`document` is the parsed payload, or None if it is not JSON. A `group` that came with it is kept."""
+        """Checks a payload, and reads its group and reference.
+
+        `document` is the parsed payload, or None if it is not JSON. A `group` that came with the payload is kept.
+        """
         found = Findings(group)
         if self.policy.reference_field:
             found.reference = storable(payloads.text_at(document, self.policy.reference_field), 200) or None
@@ -45,7 +50,7 @@ class Checks:
         return found
 
     def entry(self, message: Message, document: Any = None) -> Entry:
-        """Raises Flaw for a message that must not be sent."""
+        """Returns the message as an entry of a request. Raises Flaw if it must not be sent."""
         if self.grouped and not message.group:
             message.group = self._group(payloads.parse(message.body))
         if self.policy.schema:

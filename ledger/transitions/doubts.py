@@ -16,7 +16,7 @@ def unresolved(record_ids: Sequence[int]) -> QuerySet[Attempt]:
 
 
 def lock_batches(record_ids: Sequence[int]) -> None:
-    """All that resolving these records could touch, at once and in order, so that two transactions cannot deadlock."""
+    """Locks the batches in which these records had an unknown outcome, in ID order so as not to deadlock."""
     if record_ids and sets.on_postgres():
         _lock(
             set(
@@ -36,16 +36,17 @@ def resolve(record_ids: Sequence[int], resolution: str, actor: Actor, now: datet
 
 
 def reopen(record_id: int, revision: int) -> None:
-    """Restoring a record takes back the discard that closed its doubt."""
+    """Makes the attempts that a discard resolved unresolved again, for a record that is being restored."""
     closed = Attempt.objects.filter(record_id=record_id, revision=revision, resolution=Resolution.DISCARDED)
     amend(closed, resolution="", resolved_at=None, resolved_by="")
 
 
 def amend(attempts: QuerySet[Attempt], **values: Any) -> None:
+    """Updates the attempts, and recounts the unresolved ones in their batches."""
     batches = set(attempts.values_list("batch_id", flat=True))
     if not batches:
         return
-    _lock(batches)  # First, so that the count below sees what others have resolved in the same batches.
+    _lock(batches)  # Locked first, so that the count below sees what other transactions have resolved.
     attempts.update(**values)
     chosen, ids = sets.among("id", batches)
     sets.execute(

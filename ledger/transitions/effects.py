@@ -1,4 +1,7 @@
-"""What each verb does to one locked record. One may return a detail for history, or raise Problem before it edits."""
+"""Effects: what each verb does to one locked record.
+
+An effect may return a detail for history. To skip the record, it raises Problem before it edits anything.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -17,7 +20,7 @@ class Act(Change):
 
     owner: Actor | None = None  # For `assign`.
     payloads: Mapping[int, str] = {}  # For `correct`, by record.
-    attributes: Mapping[int, str] = {}  # Likewise, for a record that is not to keep its own.
+    attributes: Mapping[int, str] = {}  # For `correct`, by record, where the attributes change too.
 
     @cached_property
     def revisions(self) -> dict[int, RevisionRow]:
@@ -31,7 +34,7 @@ class Act(Change):
 def requeue(change: Change, row: RecordRow) -> None:
     if row.state != State.RETRYING:
         row.charged, row.refused_at = 0, None
-    if row.state not in (State.RETRYING, State.UNKNOWN):  # Packed together again, unknowns could fail together again.
+    if row.state not in (State.RETRYING, State.UNKNOWN):  # Unknowns keep their limit, or could fail together again.
         row.batch_limit = None
     row.state, row.due_at, row.urgent = State.PENDING, change.now, False
 
@@ -111,4 +114,4 @@ def arrived(change: Act, row: RecordRow) -> None:
 
 
 def nothing(change: Act, row: RecordRow) -> None:
-    """For a verb that only adds to history."""
+    """The effect of a verb that only adds to history."""

@@ -1,4 +1,4 @@
-"""What shows that a record arrived: a reply, a consumer's receipt, or finding it at the destination."""
+"""Evidence that a record arrived: a reply, a consumer's receipt, or finding it at the destination."""
 
 import hmac
 import re
@@ -35,12 +35,12 @@ def succeed(row: RecordRow, destination: Destination, now: datetime) -> None:
 
 
 def confirm(change: Change, row: RecordRow, resolution: str) -> None:
-    """The current revision did arrive. This cancels a resend that has not left, and outranks any failure."""
+    """Records that the current revision arrived. This cancels a resend that has not left, and outranks any failure."""
     if row.state == State.SUCCEEDED:
         return
     if row.doubt_since or row.arrived:
         change.resolve(row, resolution)
-    if row.state == State.SENDING:  # Its group waits for the call in flight, which then settles it.
+    if row.state == State.SENDING:  # Left `sending`, so that its group waits until the call in flight is settled.
         row.duplicated |= retry.may_duplicate(row, change.destination(row), change.now)
         row.arrived, row.doubt_since = True, None
     else:
@@ -49,7 +49,7 @@ def confirm(change: Change, row: RecordRow, resolution: str) -> None:
 
 @transaction.atomic
 def confirm_found(revisions: Mapping[int, int], now: datetime) -> None:
-    """`revisions` gives, by record, the one that the destination was seen to hold."""
+    """Confirms unknowns that read-back found. `revisions` gives, by record, the revision that was seen."""
     change = Change(now)
     for row in change.lock(revisions):
         if row.state == State.UNKNOWN and row.revision == revisions[row.id]:
@@ -59,13 +59,13 @@ def confirm_found(revisions: Mapping[int, int], now: datetime) -> None:
 
 
 def receipt_token(revision: RevisionRow) -> str:
-    """It names its revision, so the random part needs no index."""
+    """The token that a consumer quotes in a receipt. It names the revision, so its random part needs no index."""
     return f"{revision.record_id:x}-{revision.number:x}-{revision.token}"
 
 
 @transaction.atomic
 def take_receipts(receipts: Sequence[Receipt], change: Change) -> list[bool]:
-    """Returns whether each receipt's token is one of ours. Repeats change nothing, in any order."""
+    """Applies receipts, and returns whether each one's token is ours. Repeats change nothing, in any order."""
     named = [RECEIPT_TOKEN.fullmatch(receipt.token) for receipt in receipts]
     ids = {int(match[1], 16) for match in named if match}
     change.lock(ids)
@@ -100,6 +100,7 @@ def _hear(change: Change, row: RecordRow, revision: int, receipt: Receipt) -> No
 
 
 def mark_silent(now: datetime) -> None:
+    """Opens a failure for each record whose receipt is overdue, up to SILENCE_STEP of them."""
     overdue = Record.objects.filter(receipt_due_at__lt=now).order_by("receipt_due_at")
     if not (ids := list(overdue.values_list("id", flat=True)[:SILENCE_STEP])):
         return

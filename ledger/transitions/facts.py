@@ -37,7 +37,7 @@ def situation(row: Any) -> str:
 
 
 class Facts(NamedTuple):
-    """All that a verb may go by. With the defaults, it stands for any record in a situation."""
+    """The facts that decide whether a verb applies. With the defaults, they stand for any record in a situation."""
 
     situation: str
     owner: str = NOBODYS
@@ -45,13 +45,13 @@ class Facts(NamedTuple):
 
     @classmethod
     def of(cls, row: Any, actor: Actor) -> "Facts":
-        """`row` is a `Record` or a `RecordRow`."""
+        """The facts of a `Record` or a `RecordRow`, as they are for `actor`."""
         owner = NOBODYS if row.owner_id is None else MINE if row.owner_id == actor.user_id else ANOTHERS
         return cls(situation(row), owner, row.pruned)
 
     @classmethod
     def in_sql(cls, actor: Actor, answer: Callable[["Facts"], str]) -> Any:
-        """An expression on records that gives what `answer` does. It asks about every combination of facts."""
+        """An SQL expression for `answer(facts)` on each record, built by calling it with every combination of facts."""
         situations = {
             RESENDING: Q(state=State.PENDING, doubt_since__isnull=False),
             UNPROCESSED: Q(state=State.SUCCEEDED, is_open=True),

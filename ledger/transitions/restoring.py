@@ -1,4 +1,4 @@
-"""A backup knows nothing of what went out after it was taken, so whatever it could still send is in doubt."""
+"""The transition for a restored backup: each record that may have gone out since the backup is put in doubt."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ MESSAGE = "The ledger was restored from a backup, and this record may have gone 
 
 @transaction.atomic
 def doubt(ids: Sequence[int], actor: Actor) -> int:
-    """Returns how many became unknown for this reason. None of the records may be `sending`."""
+    """Puts the records in doubt, and returns how many it made `unknown`. None of them may be `sending`."""
     change, count = Change(actor=actor), 0
     rows = change.lock(ids)
     last_known = dict(Record.objects.filter(id__among=ids).values_list("id", "updated_at"))
@@ -24,9 +24,9 @@ def doubt(ids: Sequence[int], actor: Actor) -> int:
         if row.state in (State.SUCCEEDED, State.SENDING) or row.pruned or waiting or (closed and row.doubt_since):
             continue
         was = f"In the backup it was {row.state}. {row.error_message}".strip()
-        # Not from now: a deduplication window must be measured from the earliest write that there can have been.
+        # The doubt dates from the record's last change: a deduplication window runs from the earliest possible write.
         row.doubt_since = row.doubt_since or last_known[row.id]
-        # With no due time nothing resends it, not even on_unknown=resend: it may have been corrected or discarded.
+        # No due time, so that not even on_unknown=resend sends a record that was since corrected or discarded.
         row.due_at, row.risk_accepted = None, False
         row.blame(CODE, MESSAGE)
         if closed:

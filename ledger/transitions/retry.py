@@ -1,4 +1,4 @@
-"""When a record is tried again, and when that is safe."""
+"""Retry timing: the backoff, and how long a resend stays safe."""
 
 import random
 from datetime import datetime

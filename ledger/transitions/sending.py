@@ -1,4 +1,4 @@
-"""Due records go into batches, which are committed before anything is sent."""
+"""The transitions of a claim: due records go into batches, which are committed before anything is sent."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -13,7 +13,7 @@ from ledger.transitions import retry
 from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, read_records
 
-START_WITHIN = 5  # Seconds. The lease covers this, connecting, reading, and a moment to settle.
+START_WITHIN = 5  # Seconds in which a claimed batch must start. Its lease adds connecting, reading and settling.
 WAKEUP_STEP = 2000
 
 
@@ -30,6 +30,8 @@ class Call(Struct):
 
 
 class Candidate(Struct, array_like=True, gc=False):
+    """A group's wakeup, with the IDs of the group's head and of its first waiting record."""
+
     wakeup: int
     head: int | None
     next: int | None
@@ -52,9 +54,9 @@ def promote_heads(destination: Destination, now: datetime) -> None:
         return
     groups = {found.next: found.group_key for found in candidates if found.next and not found.head}
     change = Change(now)
-    # Waiting could deadlock, as this transaction holds the records that it has just settled.
+    # SKIP LOCKED, as waiting for a lock could deadlock: this transaction holds the records that it has just settled.
     for row in change.track(read_records(groups, "FOR NO KEY UPDATE SKIP LOCKED")):
-        # One that a person has just moved left a wakeup of its own.
+        # A record that a person has just moved can be passed over: the move left a wakeup of its own.
         if row.place == GroupPlace.WAITING and row.group_key == groups[row.id] and not _moved_back(row):
             row.place = GroupPlace.HEAD
             row.due_at = now if row.state in (State.PENDING, State.RETRYING) else None
@@ -65,6 +67,7 @@ def promote_heads(destination: Destination, now: datetime) -> None:
 
 
 def _moved_back(row: RecordRow) -> bool:
+    """Whether the record has rejoined its group behind another that is waiting."""
     if row.position == row.id:  # It has never left its place.
         return False
     line = Record.objects.filter(destination_id=row.destination_id, group_key=row.group_key, place=GroupPlace.WAITING)
@@ -74,7 +77,7 @@ def _moved_back(row: RecordRow) -> bool:
 def lock_due(
     change: Change, destination: Destination, limit: int, urgent: bool = False, newest: bool = False
 ) -> list[RecordRow]:
-    """Due records that are urgent, or else those that are not. Each kind has an index that gives its order."""
+    """Locks up to `limit` due records: the urgent ones, or else the others. Each sort has an index in this order."""
     return change.track(
         sets.select(
             RecordRow,
@@ -101,7 +104,7 @@ def refuse(change: Change, row: RecordRow, flaw: Flaw) -> None:
 
 
 def give_up(change: Change, row: RecordRow, state: str) -> None:
-    """A correction that fails goes back to whoever made it."""
+    """Stops trying a record, and leaves it in `state`. A correction that fails goes back to whoever made it."""
     row.state, row.due_at = state, None
     if row.owner_id is not None:
         row.state, row.hand_back_to = State.CORRECTING, state
@@ -136,7 +139,7 @@ def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> No
 
 
 def _log_resend(change: Change, destination: Destination, row: RecordRow) -> None:
-    """Settings change, so history keeps what allowed it. `verify` objects to a resend that has no such line."""
+    """Logs what allowed an automatic resend, since settings change. `verify` objects to one with no such line."""
     if not retry.may_duplicate(row, destination, change.now):
         change.log(row, Event.AUTO_RESENT, "The destination still ignores a repeat of it.")
     elif destination.policy.on_unknown == "resend":

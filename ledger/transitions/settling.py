@@ -1,4 +1,4 @@
-"""Replies become outcomes, and batches that never got one become unknowns."""
+"""Settling: a batch's reply becomes the outcomes of its records, and a batch with no reply leaves them unknown."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -51,8 +51,9 @@ def abandon_overdue(now: datetime) -> None:
         abandon(batch, now)
 
 
-@sets.guarded()  # Frozen here, a worker would stop every other at this batch.
+@sets.guarded()  # Its timeout keeps a worker that freezes here from blocking all the others at this batch.
 def abandon(batch: Batch, now: datetime) -> None:
+    """Settles a batch that has no reply, which makes its records unknown."""
     rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
     settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
 
@@ -111,12 +112,12 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
         confirm(change, row, Resolution.RECEIPT if row.consumer else Resolution.EARLIER)
         change.log(row, Event.KNOWN_ARRIVED)
         return
-    if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt goes on showing why.
+    if verdict is Verdict.UNKNOWN or not row.doubt_since:  # A record in doubt keeps the error that put it there.
         row.blame(foreign(result.code), result.message)
     if verdict is Verdict.REFUSED:
         row.batch_limit = (len(call.rows) + 1) // 2
     if verdict in (Verdict.UNKNOWN, Verdict.FAULT) and row.attempts > 1:
-        row.batch_limit = 1  # One of the call's records may be the reason. Halving would cost the others more tries.
+        row.batch_limit = 1  # Any record of the call may be the reason, and bisection would cost the rest more tries.
     if verdict in (Verdict.REFUSED, Verdict.PERMANENT) and call.reply and call.reply.failure:
         row.refused_at = row.refused_at or change.now
     due_at = _next_try(destination, row, call, verdict, change.now)
@@ -134,26 +135,29 @@ def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, 
 
 
 def _next_try(destination: Destination, row: RecordRow, call: Call, verdict: Verdict, now: datetime) -> datetime | None:
-    """Charges the attempt where the record may be to blame. None if no attempt is left, or none would help."""
+    """When the record is next due, or None if no attempt is left or none would help.
+
+    The attempt is charged against `max_attempts` only where the record may be to blame.
+    """
     policy, reply = destination.policy, call.reply or Reply()
     if verdict is Verdict.PERMANENT:
         return None
     if verdict in (Verdict.REFUSED, Verdict.FAULT, Verdict.UNSENT) or destination.held_at:
         row.urgent = True
-        return now  # The hold or the sender's pace does the waiting.
+        return now  # No backoff: the hold or the sender's pace supplies the delay.
     if not (reply.failure and verdict is Verdict.THROTTLED):
         row.charged += 1
         if row.charged >= policy.max_attempts:
             return None
     if verdict is Verdict.UNKNOWN and not row.doubt_since:
-        row.urgent = True  # Behind a backlog, it could miss the deduplication window.
+        row.urgent = True  # Behind a backlog, the resend could miss the deduplication window.
         return now
     wait = max(retry.backoff(policy.backoff, row.charged), min(reply.retry_after, retry.LONGEST_RETRY_AFTER))
     return now + timedelta(seconds=wait)
 
 
 def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
-    """The attempts keep their unknown outcome, and the reply resolves them where it can."""
+    """Records the reply to an abandoned batch. Its attempts stay `unknown`, and get a resolution where it has one."""
     change = Change(now)
     if any(row.pruned for row in change.lock([row.id for row in call.rows])):
         _unquote(call)
@@ -188,7 +192,7 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
 
 
 def _unquote(call: Call) -> None:
-    """A reply must not bring back the values of a record that has been erased while it was on its way."""
+    """Drops the reply's messages, which may quote a record that was erased while the call was in flight."""
     if reply := call.reply:
         words = "The message was not kept."
         results = [replace(result, message=words) for result in reply.results]

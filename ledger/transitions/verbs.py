@@ -24,20 +24,20 @@ OVERWRITES = "In a table, each replaces the item with its key, even one that a n
 class Verb:
     """The one definition of a verb: its effect, who may use it on which records, its button and its warning."""
 
-    name: str  # Its code in URLs, the API and stored history. Every other word here can be changed freely.
+    name: str  # The code in URLs, the API and stored history, so it never changes. The other texts may.
     label: str
-    done: str  # As history and messages put it.
+    done: str  # The past participle, for history and messages.
     apply: Callable[[Act, RecordRow], str | None]
 
-    # The situations in which each may use it. An operator may do all that support may.
+    # The situations (see `facts`) in which each role may use the verb. An operator may do all that support may.
     support: tuple[str, ...] = ()
     operator: tuple[str, ...] = ()
-    owner: tuple[str, ...] = ()  # Those of the operator's in which support may, on a record assigned to them.
+    owner: tuple[str, ...] = ()  # Operator's situations in which support may use it too, on their own records.
     unowned_only: bool = False
 
     needs_reason: bool = False
     needs_owner: bool = False
-    sends: bool = False
+    sends: bool = False  # It can lead to a send, so the payload must still be kept.
     revises: bool = False  # It makes a new revision, and so reads payloads.
     reorders: bool = False  # It puts a record behind the newer ones of its group.
 
@@ -75,7 +75,7 @@ class Verb:
         return any(not self.refusal_given(Facts(situation), actor) for situation in situations)
 
     def may_overwrite(self, destination: Destination | None) -> bool:
-        """Whether a record could replace a newer one at its destination. With None, that may be any."""
+        """Whether the verb could make a record replace a newer one at `destination`, or with None at any."""
         among = [destination] if destination else Destination.objects.all()
         return self.reorders and any(each.provider.contract.overwrites for each in among)
 
@@ -246,5 +246,5 @@ VERBS = {verb.name: verb for verb in list(globals().values()) if isinstance(verb
 
 
 def in_words(code: str) -> str:
-    """What a line of history or of Activity says was done. Its code is a verb's name or an `Event`."""
+    """The label for a code stored in History or Activity, which is a verb's name or an `Event`."""
     return VERBS[code].done if code in VERBS else str(Event(code).label)

@@ -1,4 +1,4 @@
-"""Does the background work in the foreground, until nothing can move without a person."""
+"""`drain`: runs the background work in the foreground, until nothing can move without a person."""
 
 import time
 from collections.abc import Callable
@@ -14,14 +14,14 @@ from ledger.models import Action, Batch, Destination
 from ledger.worker.schedule import CHORES, WORK
 from ledger.worker.slots import SLOTS, Piece, Slots, title
 
-HOLD_WAIT = 30  # Seconds, and as long for a database that has gone away.
+HOLD_WAIT = 30  # Seconds to wait for a hold to lift, or for a database that has gone away.
 LOOK_EVERY = 0.05
 
 
 def drain(
     slots: Slots | None = None, progress: Callable[[], None] = lambda: None, hold_wait: float = HOLD_WAIT
 ) -> list[Waiting]:
-    """Returns the held or paused destinations on which work still waits. Raises Problem for work that failed."""
+    """Runs the work, and returns the held or paused destinations that still have some. Raises Problem if any failed."""
     slots = slots or Slots()
     with ThreadPoolExecutor(SLOTS, "work") as pool:
         try:
@@ -69,12 +69,13 @@ class _Drain:
                 self.next_chore[name] = time.monotonic() + CHORES[name].every
 
     def _busy(self) -> bool:
+        """Starts the work that is due, and returns whether the drain must go on."""
         for piece, future in list(self.started.items()):
             if future.done():
                 self.started.pop(piece).result()
         due, hopeless = self.slots.due(), self._hopeless()
-        # Work that is due for ever only goes on while something else does, or two sources would keep each other up.
-        # So do the probes of a hold that has had its time: where calls time out, the next is due as the last ends.
+        # Two sorts of work are always due, and so must not keep the drain going by themselves: polling a source (two
+        # would keep each other running), and probing a hopeless hold (when calls time out, the next is already due).
         pieces = {*due, *self.started} - {("deliver", pk) for pk in hopeless}
         if moving := any(not WORK[name].unfinished for name, _ in pieces) or self._more_to_come(hopeless):
             for piece in due:
@@ -83,15 +84,15 @@ class _Drain:
         return moving or bool(self.started)
 
     def _hopeless(self) -> set[int]:
-        """The destinations that have been held for longer than it waits, or whose hold cannot lift by itself."""
+        """The destinations that have been held for `hold_wait` seconds, or whose hold cannot lift by itself."""
         now, held = time.monotonic(), dict(Destination.objects.exclude(held_at=None).values_list("id", "probe_at"))
         self.held_since = {pk: self.held_since.get(pk, now) for pk in held}
         return {pk for pk, since in self.held_since.items() if now - since >= self.hold_wait or not held[pk]}
 
     def _more_to_come(self, hopeless: set[int]) -> bool:
-        if self.slots.failures:  # What has failed may be the very thing that would end the other waits.
+        if self.slots.failures:  # The work that failed may be what would end the other waits, so skip them.
             return self._waiting(hopeless)
-        # Asked twice, as another process may settle a batch into a retry, or claim one, between the questions.
+        # `_waiting` is asked twice: between queries, another process may settle a batch into a retry, or claim one.
         return (
             any(work.unfinished(self.began, self.hold_wait) for work in WORK.values() if work.unfinished)
             or self._waiting(hopeless)
@@ -101,7 +102,10 @@ class _Drain:
         )
 
     def _acting(self) -> bool:
-        """A careful action pauses between its steps. Its consumer gets as long as a held destination does."""
+        """Whether a running action is worth waiting for, as a careful one pauses between its steps.
+
+        One that waits for its consumer gets `hold_wait` seconds. One that waits for a stopped destination gets none.
+        """
         stopped = any(found.paused_at or found.held_at for found in waiting_destinations())
         patience = timezone.now() - timedelta(seconds=self.hold_wait)
         running = Action.objects.filter(status=Action.Status.RUNNING)

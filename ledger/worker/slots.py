@@ -1,4 +1,4 @@
-"""Shares one process between pieces of work, so that none starves another or the chores."""
+"""Slots: share one process between pieces of work, so that none starves another or the chores."""
 
 import logging
 import random
@@ -14,12 +14,12 @@ from ledger.worker.schedule import CHORES, WORK
 
 log = logging.getLogger(__name__)
 
-Piece = tuple[str, int]
+Piece = tuple[str, int]  # A name in WORK, and the ID of the row to work on.
 
 SLOTS = 12  # A worker has more threads than this, and the rest are for chores.
 LONGEST_TURN = 20  # Seconds.
-CROWDED_TURN = 2  # While other work waits for a slot.
-REST = 10  # For whatever has raised an error.
+CROWDED_TURN = 2  # Seconds, while other work waits for a slot.
+REST = 10  # Seconds before work that raised an error is tried again.
 
 
 def title(name: str, pk: int) -> str:
@@ -30,7 +30,7 @@ class Slots:
     def __init__(self) -> None:
         self.stopping = threading.Event()
         self.running: set[Piece] = set()
-        self.failures: dict[str, Exception] = {}  # By what failed, until it next ends well.
+        self.failures: dict[str, Exception] = {}  # The last error of each thing that failed, until it next succeeds.
         self._rest_until: dict[str, float] = {}
         self._chores: set[str] = set()
         self._crowded_at = 0.0
@@ -75,7 +75,7 @@ class Slots:
 
     @contextmanager
     def _contained(self, what: str) -> Iterator[None]:
-        """An error stops nothing else, and is logged once. A database that is away is for the caller to wait out."""
+        """Catches an error so that it stops nothing else, and logs it once. Database outages go to the caller."""
         try:
             yield
         except (OperationalError, InterfaceError):
@@ -89,6 +89,7 @@ class Slots:
 
     @contextmanager
     def _alone(self, among: set[Any], key: object, most: int) -> Iterator[bool]:
+        """Keeps `key` in `among` for the block. Yields False if it is there already, or `most` others are."""
         with self._lock:
             if entered := key not in among and len(among) < most:
                 among.add(key)
