@@ -26,3 +26,12 @@ def plural(count: int, noun: str) -> str:
 
 def counts_in_words(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def inert(value: object) -> str:
+    """A cell that no spreadsheet runs as a formula. Dropping one leading apostrophe gives the value back."""
+    cell = "" if value is None else str(value)
+    risky = cell.startswith(("\t", "\r", "\n", "'")) or cell.lstrip().startswith(
+        ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+    )
+    return f"'{cell}" if risky else cell

@@ -9,10 +9,11 @@ from pathlib import Path
 from ledger import actions, payloads
 from ledger.db.steps import STEP_ROWS
 from ledger.errors import Problem
-from ledger.intake import files
+from ledger.intake import files, imports
 from ledger.intake.files.header import is_id
 from ledger.intake.files.limits import in_mib
 from ledger.intake.files.text import read_text
+from ledger.intake.options import NO_OPTIONS, ReadOptions
 from ledger.intake.rows import id_field_of
 from ledger.models import Action, Destination, Record
 from ledger.roles import Actor
@@ -41,9 +42,9 @@ class Match:
         )
 
 
-def match(destination: Destination, path: Path, name: str, actor: Actor) -> Match:
+def match(destination: Destination, path: Path, name: str, actor: Actor, options: ReadOptions = NO_OPTIONS) -> Match:
     actor.require(ARRIVED.role)
-    cleaned = (storable(each, None).strip(PADDING) for each in _read(destination, path, name))
+    cleaned = (storable(each, None).strip(PADDING) for each in _read(destination, path, name, options))
     if not (listed := list(dict.fromkeys(filter(None, cleaned)))):
         raise Problem("The list holds no event IDs.")
     records, doubted, missing = Record.objects.filter(destination=destination), dict[int, bool](), list[str]()
@@ -75,16 +76,14 @@ def _spellings(text: str) -> list[str]:
     return [text, bare, bare.removeprefix("'")]
 
 
-def _read(destination: Destination, path: Path, name: str) -> list[str]:
+def _read(destination: Destination, path: Path, name: str, options: ReadOptions) -> list[str]:
     if path.stat().st_size > LARGEST:
         raise Problem(f"The list is larger than the limit of {in_mib(LARGEST)}. Split it.")
-    if zipfile.is_zipfile(path):  # A workbook.
-        return _column(destination, path, name)
-    text = read_text(path).strip()
-    if "\0" in text:
-        raise Problem("The list is not text, or is UTF-16 without a byte-order mark. Save it as UTF-8.")
+    if options.id_field or zipfile.is_zipfile(path):  # A named column, or a workbook.
+        return _column(destination, path, name, options)
+    text = read_text(path, options.encoding or destination.policy.encoding).strip()
     if re.match(r'\[?\s*\{\s*"', text):
-        return _column(destination, path, name)
+        return _column(destination, path, name, options)
     with suppress(Problem):
         if text.startswith("[") and isinstance(values := payloads.parse(text), list):
             return [str(value) for value in values]
@@ -92,18 +91,18 @@ def _read(destination: Destination, path: Path, name: str) -> list[str]:
     for line in lines[:5]:  # There may be a title above the heading.
         cells = [cell.strip(' "') for cell in SEPARATOR.split(line) if cell.strip(' "')]
         if len(lines) > 1 and len(cells) > 1 and any(_is_heading(cell, destination) for cell in cells):
-            return _column(destination, path, name)
+            return _column(destination, path, name, options)
     # Several values on each of several lines could be columns, of which only one holds event IDs.
     if len(lines) == 1 and not destination.records.filter(event_id__in=_spellings(storable(lines[0]))).exists():
         return SEPARATOR.split(lines[0])
     return lines
 
 
-def _column(destination: Destination, path: Path, name: str) -> list[str]:
+def _column(destination: Destination, path: Path, name: str, options: ReadOptions) -> list[str]:
     """The event IDs of a table, or of JSON objects."""
-    reading = files.read(path, name, id_field=destination.policy.id_field)
+    reading = files.read(path, name, options, imports.usual_options(destination))
     reading.count()
-    field, ids = "", []
+    field, ids = options.id_field and id_field_of(reading.fields, options.id_field), []
     # An export names it `event_id`, whatever the destination's payloads do.
     for wanted in ("event_id", destination.policy.id_field, "id"):
         with suppress(Problem):

@@ -9,7 +9,7 @@ from ledger.corrections.json_edit import Node, Path, name_of, outline, splice
 from ledger.corrections.subjects import Subject
 from ledger.errors import Problem
 from ledger.intake.files.header import fold
-from ledger.queries.downloads import inert
+from ledger.text import inert
 
 REMOVE, NULL = "[remove]", "[null]"
 NEW_FIELD = spreadsheet_damage.Damage("It would add a field that the record does not have")
@@ -117,7 +117,7 @@ def _respelt(root: Node, path: Path, columns: Collection[Path]) -> Path:
 
 
 def uninert(cell: str, exported: str = "") -> str:
-    """Undoes `downloads.inert`. A spreadsheet may have dropped the apostrophe already."""
+    """Undoes `text.inert`. A spreadsheet may have dropped the apostrophe already."""
     cell = cell.replace("\r\n", "\n").replace("\r", "\n")
     return (
         cell[1:] if cell != exported and cell[:1] == "'" and (inert(cell[1:]) == cell or exported[:1] != "'") else cell

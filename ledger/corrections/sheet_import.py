@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from django.db.models import Max
+from msgspec.structs import replace
 
 from ledger import actions, payloads
 from ledger.corrections import sheet_export, subjects, values
@@ -22,6 +22,7 @@ from ledger.db.steps import by_size, in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake import files, imports
 from ledger.intake.files.header import fold
+from ledger.intake.options import NO_OPTIONS, ReadOptions
 from ledger.intake.rows import id_field_of
 from ledger.models import Destination, Record, Revision
 from ledger.roles import Actor
@@ -36,9 +37,11 @@ _EXPORTED = {"event_id", "state", "revision", "payload"}
 
 
 class Line(NamedTuple):
+    """One row of the file: the record that it is for, and how to make its new payload."""
+
     number: int
     record: int | str  # Its primary key, or its event ID.
-    edit: Callable[[RowReader, Subject, Revision], str] | None  # From the revision that the line was made of.
+    edit: Callable[[RowReader, Subject, Revision], str] | None  # Is given the revision that was exported.
     size: int = 0
     revision: int | None = None  # None for the current one.
     error: str = ""
@@ -77,25 +80,25 @@ class Report:
 
 @dataclass
 class Return:
-    """`destination` may be left out for files that name their own."""
+    """One uploaded file of corrections. `destination` may be left out for our own spreadsheet."""
 
     file: Path | files.Source
     name: str
     destination: Destination | None = None
     accept: Collection[str] = ()  # Columns to apply although they look mangled.
     accept_stale: bool = False
-    id_field: str = ""
-    encoding: str = ""
+    options: ReadOptions = NO_OPTIONS
     report: Report = field(default_factory=Report)
 
     def preview(self, actor: Actor) -> Previewing:
         lines = self._lines()
-        changed = bytearray((Record.objects.aggregate(last=Max("id"))["last"] or 0) + 1)  # Far smaller than a set.
+        changed: dict[int, int] = {}  # A bit for each record, by its ID // 256. It grows with the file alone.
         steps = ((len(step), self._items(step, changed)) for step in in_steps(lines, lambda line: line.size))
         return Previewing(steps, actor, f"the file {self.name}")
 
     def _lines(self) -> Iterator[Line]:
-        reading = files.read(self.file, self.name, encoding=self.encoding, id_field=sheet_export.KEY)
+        usual = imports.usual_options(self.destination) if self.destination else NO_OPTIONS
+        reading = files.read(self.file, self.name, replace(self.options, id_field=sheet_export.KEY), usual)
         self.doubtful = reading.doubtful if isinstance(reading, files.Table) else ","
         if isinstance(reading, files.Table) and sheet_export.KEY in reading.fields:
             lines = _from_sheet(reading)
@@ -107,11 +110,11 @@ class Return:
             raise Problem("This file was not exported for correction. Choose the destination that its records are for.")
         elif set(map(fold, reading.fields)) >= set(map(fold, _EXPORTED)):
             spelling = {"required": [*_EXPORTED, "destination"]}
-            reading = files.read(self.file, self.name, encoding=self.encoding, schema=spelling, id_field="event_id")
+            reading = files.read(self.file, self.name, replace(self.options, id_field="event_id"), usual, spelling)
             lines = _from_export(reading, self.destination)
         else:
-            reading = imports.read(self.destination, self.file, self.name, self.id_field, self.encoding)
-            id_field = self.id_field or self.destination.policy.id_field
+            reading = imports.read(self.destination, self.file, self.name, self.options)
+            id_field = self.options.id_field or usual.id_field
             lines = (
                 _from_table(reading, id_field)
                 if isinstance(reading, files.Table)
@@ -120,15 +123,15 @@ class Return:
         self.report.notes = reading.notes
         return lines
 
-    def _items(self, lines: list[Line], changed: bytearray) -> Iterator[actions.Item]:
+    def _items(self, lines: list[Line], changed: dict[int, int]) -> Iterator[actions.Item]:
         for line, subject, base in self._matched(lines):
             if not (item := self._item(line, subject, base)):
                 self.report.unchanged += 1
                 continue
-            changed += bytes(max(0, item.record_id + 1 - len(changed)))
-            if changed[item.record_id]:
+            page, bit = divmod(item.record_id, 256)
+            if changed.get(page, 0) >> bit & 1:
                 raise Problem(f"Line {line.number:,} changes {subject.row.event_id} a second time. Keep one row.")
-            changed[item.record_id] = 1
+            changed[page] = changed.get(page, 0) | 1 << bit
             yield item
 
     def _matched(self, lines: list[Line]) -> Iterator[tuple[Line, Subject, Revision]]:

@@ -9,41 +9,46 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 from django.db import transaction
 from django.utils import timezone
 
-from ledger import payloads
 from ledger.intake import files, take
+from ledger.intake.files.typed import parse_schema
+from ledger.intake.options import NO_OPTIONS, ReadOptions
 from ledger.intake.rows import Row, id_field_of
-from ledger.models import Activity, Destination, Event, Import, State, Tally
+from ledger.models import Activity, Destination, Event, Import, State, TableLayout, Tally
 from ledger.roles import Actor
 from ledger.text import plural, storable
 
 
+def usual_options(destination: Destination) -> ReadOptions:
+    """How its files are read unless someone says otherwise."""
+    return ReadOptions(destination.policy.id_field, destination.policy.encoding)
+
+
 def read(
-    destination: Destination, file: Path | files.Source, name: str, id_field: str = "", encoding: str = ""
+    destination: Destination, file: Path | files.Source, name: str, options: ReadOptions = NO_OPTIONS
 ) -> files.Reading:
-    policy = destination.policy
-    schema = payloads.parse(policy.schema) if policy.schema else None
-    schema = schema if isinstance(schema, dict) else None
-    return files.read(file, name, encoding=encoding, schema=schema, id_field=id_field or policy.id_field)
+    return files.read(file, name, options, usual_options(destination), parse_schema(destination.policy.schema))
 
 
 def check(destination: Destination, reading: files.Reading, id_field: str = "") -> int:
     """Returns the number of rows, or refuses the file."""
-    rows = reading.count()
-    if rows and isinstance(reading, files.Table):  # Each JSON object has fields of its own.
+    if isinstance(reading, files.Table) and reading.fields:  # Each JSON object has fields of its own.
         id_field_of(reading.fields, id_field or destination.policy.id_field)
-    return rows
+    return reading.count()
 
 
-def fingerprint(path: Path, *options: str) -> str:
+def fingerprint(path: Path, options: ReadOptions) -> str:
     with path.open("rb") as stream:
-        return mark_of(hashlib.file_digest(stream, "sha256").hexdigest(), *options)
+        return mark_of(hashlib.file_digest(stream, "sha256").hexdigest(), options)
 
 
-def mark_of(digest: str, *options: str) -> str:
-    return " ".join((digest, *options)).strip()
+def mark_of(digest: str, options: ReadOptions) -> str:
+    """Stands for a file's bytes and the options that it is read with."""
+    values = ("" if value is None else str(value) for value in msgspec.structs.astuple(options))
+    return " ".join((digest, *values)).strip()
 
 
 @transaction.atomic
@@ -80,6 +85,10 @@ def load(
     """Yields the number of rows read after each step. It stops if the import is cancelled or another process has it."""
     examiner, done = take.Examiner(imported.destination, id_field), counts(imported)["read"]
     loading = Import.objects.filter(pk=imported.pk, status=Import.Status.LOADING)
+    if isinstance(reading, files.Table):
+        headings = [storable(heading, None) for heading in reading.columns.headings]
+        layout = TableLayout(headings, reading.separator, imported.destination.policy.schema)
+        loading.update(table=msgspec.to_builtins(layout))
     for step in take.steps(islice(reading.rows(), done, None)):
         examined = examiner.examine(step)
         with transaction.atomic():
@@ -113,6 +122,11 @@ def rehearse(destination: Destination, rows: Iterable[Row], id_field: str = "") 
                     (first,) = seen.execute("SELECT hash FROM seen WHERE event_id = ?", (new.event_id,)).fetchone()
                     item.taken = take.repeated(new.event_id, None, first == new.hash)
             yield from examined
+
+
+def outcome(taken: take.Taken) -> str:
+    """What `counts` would list a row under, straight after intake."""
+    return taken.result if taken.result != take.NEW else State.INVALID if taken.code else State.PENDING
 
 
 def in_words(tally: Counter[str]) -> str:

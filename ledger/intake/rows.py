@@ -1,17 +1,20 @@
 """A row on its way in, and the rule for finding its event ID."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
-from ledger.errors import Problem
+from ledger.intake.options import NoIdField
 from ledger.providers.base import Attributes
+
+if TYPE_CHECKING:
+    from ledger.intake.files.columns import Columns
 
 USUAL_ID_FIELDS = ("id", "event_id")
 
 
-class Row(Struct):
+class Row(Struct, gc=False):
     line: int
     payload: str
     event_id: str = ""  # Empty means that the payload holds it.
@@ -19,6 +22,14 @@ class Row(Struct):
     attributes: Attributes | None = None
     group: str = ""
     document: Any = None  # The parsed payload, where its reader already has it.
+    cells: list[str] | None = None  # If it is a table's row.
+    columns: "Columns | None" = None  # What made the payload of those cells.
+    key: str = ""  # Names the rejection that it is a fix for, if it comes from a download of rejected rows.
+
+    @property
+    def attributes_text(self) -> str:
+        """The attributes as they are stored and hashed."""
+        return json.encode(self.attributes, order="sorted").decode() if self.attributes else ""
 
 
 def id_field_of(names: Iterable[str], wanted: str) -> str:
@@ -31,9 +42,9 @@ def id_field_of(names: Iterable[str], wanted: str) -> str:
     if len(found) == 1:
         return found[0]
     if found:
-        raise Problem(f"Both '{found[0]}' and '{found[1]}' could hold the event ID. Name one as the ID field.")
+        raise NoIdField(f"Both '{found[0]}' and '{found[1]}' could hold the event ID.")
     if "." in wanted and wanted.partition(".")[0] in listed:
         return wanted
     if wanted:
-        raise Problem(f"There is no field '{wanted}' to take the event ID from.")
-    raise Problem("There is no field named 'id' or 'event_id'. Name the one that holds the event ID as the ID field.")
+        raise NoIdField(f"There is no field '{wanted}' to take the event ID from.")
+    raise NoIdField("There is no field named 'id' or 'event_id'.")

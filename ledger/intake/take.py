@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-import msgspec
 from django.db import transaction
 from django.utils import timezone
 from msgspec import Struct
@@ -13,13 +12,14 @@ from ledger import payloads
 from ledger.db import sets
 from ledger.db.steps import in_steps
 from ledger.errors import Flaw, Problem
+from ledger.intake import duplicates, earlier_schemas, rejecting
+from ledger.intake.rejecting import Accepted, Rejected
 from ledger.intake.rows import Row, id_field_of
 from ledger.models import Destination, Import, PrunedCorrection, Rejection, Revision, State, Tally
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.admitting import Candidate, admit
 from ledger.transitions.causes import digest
 from ledger.transitions.checks import Checks
-from ledger.transitions.rejections import open_deltas
 
 NEW, DUPLICATE, REJECTED = "new", "duplicate", "rejected"
 LONGEST_EVENT_ID = 256
@@ -37,17 +37,24 @@ class Taken(Struct, gc=False):
 
 
 class Examined(Struct, gc=False):
+    """A row, its result so far, and the record that it would make."""
+
     row: Row
     taken: Taken
     candidate: Candidate | None = None
 
 
 class Known(Struct, array_like=True, gc=False):
+    """The record that already has a row's event ID."""
+
     event_id: str
     id: int
     original_hash: int
     revision: int
     pruned: bool
+    imported_id: int
+    state: str
+    consumer: str
 
 
 def stream(destination: Destination, origin: str, name: str, now: datetime | None = None) -> Import:
@@ -88,8 +95,10 @@ class Examiner:
             return Examined(
                 row, Taken(REJECTED, storable(row.event_id, LONGEST_EVENT_ID), None, flaw.code, flaw.message)
             )
-        attributes = _attributes(row)
+        attributes = row.attributes_text
         findings = self.checks.examine(event_id, row.payload, document, row.attributes, row.group)
+        if findings.flaw and row.columns:
+            findings.flaw = row.columns.explain(findings.flaw, document)
         candidate = Candidate(event_id, row.payload, attributes, digest(attributes + row.payload), findings)
         return Examined(row, Taken(NEW, event_id), candidate)
 
@@ -142,27 +151,43 @@ def commit(
     for item in examined:
         if item.candidate and item.candidate.record_id:
             item.taken = admitted(item.candidate)
-    compare(imported.destination_id, [item for item in examined if item.candidate and not item.candidate.record_id])
+    repeats = [item for item in examined if item.candidate and not item.candidate.record_id]
+    repeated_records = compare(imported.destination_id, repeats)
+    if not imported.day:  # A stream's caller has its answer, and no verdict on a file waits for these.
+        others = (record for record in repeated_records if record.imported_id != imported.pk)
+        duplicates.link(imported, {r.id for r in others if not duplicates.ended_well(r.state, r.consumer)})
 
-    rejected = [item for item in examined if item.taken.result == REJECTED]
-    _keep_rejections(imported, rejected, now)
+    if rejecting.any_to_close(imported):
+        accepted = (item for item in examined if item.taken.result != REJECTED)
+        rejecting.close_fixed(
+            imported, [Accepted(i.row, i.taken.event_id if i.taken.result == NEW else "") for i in accepted]
+        )
+    rejected = [
+        Rejected(item.row, taken.event_id, taken.record_id, taken.code, taken.reason)
+        for item in examined
+        if (taken := item.taken).result == REJECTED
+    ]
+    rejecting.keep(imported, rejected, now)
     about = (Tally.IMPORT, imported.pk, imported.destination_id)
     Tally.add(
         {
             (*about, "read"): len(examined),
             (*about, DUPLICATE): sum(item.taken.result == DUPLICATE for item in examined),
             (*about, REJECTED): len(rejected),
-            **open_deltas(imported.pk, imported.destination_id, len(rejected)),
         }
     )
     return [item.taken for item in examined]
 
 
-def compare(destination_id: int, examined: Sequence[Examined]) -> None:
-    """Marks each row whose event ID is already a record's as a duplicate or a conflict. Writes nothing."""
+def compare(destination_id: int, examined: Sequence[Examined]) -> list[Known]:
+    """Marks each row whose event ID is already a record's as a duplicate or a conflict. Writes nothing.
+
+    Returns the records that have duplicates among the rows.
+    """
     if not examined:
-        return
+        return []
     chosen, values = sets.among("event_id", {item.taken.event_id for item in examined})
+    # `+ 0` keeps the planner to the index that starts with the event ID.
     found = sets.select(
         Known, f"FROM ledger_record WHERE {chosen} AND destination_id + 0 = %s", [values, destination_id]
     )
@@ -176,6 +201,11 @@ def compare(destination_id: int, examined: Sequence[Examined]) -> None:
     for item in examined:
         if item.candidate and (record := records.get(item.taken.event_id)):
             item.taken = repeated(record.event_id, record.id, (record.id, item.candidate.hash) in seen)
+    unlike = [(i, records[i.taken.event_id]) for i in examined if i.row.columns and i.taken.code == Rejection.CONFLICT]
+    if clashes := [earlier_schemas.Clash(item.row, record.id, record.imported_id) for item, record in unlike]:
+        for (item, record), hashes in zip(unlike, earlier_schemas.hashes(clashes), strict=True):
+            item.taken = repeated(record.event_id, record.id, any((record.id, each) in seen for each in hashes))
+    return [records[item.taken.event_id] for item in examined if item.taken.result == DUPLICATE]
 
 
 def admitted(candidate: Candidate) -> Taken:
@@ -189,23 +219,3 @@ def repeated(event_id: str, record_id: int | None, same_payload: bool) -> Taken:
         return Taken(DUPLICATE, event_id, record_id)
     reason = f"The event ID '{event_id}' is already taken by a record with a different payload."
     return Taken(REJECTED, event_id, record_id, Rejection.CONFLICT, reason)
-
-
-def _attributes(row: Row) -> str:
-    return msgspec.json.encode(row.attributes, order="sorted").decode() if row.attributes else ""
-
-
-def _keep_rejections(imported: Import, rejected: Sequence[Examined], now: datetime) -> None:
-    columns = {
-        "destination_id": imported.destination_id,
-        "imported_id": imported.pk,
-        "created_at": now,
-        "line": [item.row.line for item in rejected],
-        "event_id": [item.taken.event_id for item in rejected],
-        "record_id": [item.taken.record_id for item in rejected],
-        "code": [item.taken.code for item in rejected],
-        "reason": [storable(item.taken.reason) for item in rejected],
-        "attributes": [_attributes(item.row) for item in rejected],
-        "payload": [storable(item.row.payload, None) for item in rejected],
-    }
-    sets.insert(Rejection, len(rejected), columns)

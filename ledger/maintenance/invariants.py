@@ -128,6 +128,9 @@ def tallies(vendor: str) -> str:
         WHERE resolution = '' GROUP BY 3
     UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'open', COUNT(*) FROM ledger_rejection
         WHERE resolution = '' GROUP BY 2, 3
+    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'repeated', COUNT(*) FROM ledger_rejection j
+        WHERE resolution = 'repeated' AND (SELECT o.resolution FROM ledger_rejection o WHERE o.id = j.original_id) = ''
+        GROUP BY 2, 3
     UNION ALL SELECT kind, subject, destination_id, 'read', count FROM ledger_tally
         WHERE kind = 'import' AND label <> 'read'
     UNION ALL SELECT kind, subject, destination_id, label, count FROM ledger_tally

@@ -11,8 +11,10 @@ from ledger.models.events import Event as Event
 from ledger.models.heartbeat import Heartbeat as Heartbeat
 from ledger.models.history import Activity as Activity
 from ledger.models.history import History as History
+from ledger.models.imports import Duplicate as Duplicate
 from ledger.models.imports import Import as Import
 from ledger.models.imports import Rejection as Rejection
+from ledger.models.imports import TableLayout as TableLayout
 from ledger.models.maintenance import DeferredPrune as DeferredPrune
 from ledger.models.maintenance import Measurement as Measurement
 from ledger.models.maintenance import PrunedCorrection as PrunedCorrection

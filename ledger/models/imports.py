@@ -1,5 +1,6 @@
 """What came in together, and the rows of it that did not become records."""
 
+import msgspec
 from django.db import models
 from django.db.models import Q
 
@@ -8,8 +9,18 @@ from ledger.models.fields import LOOSE
 from ledger.models.record import Record
 
 
+class TableLayout(msgspec.Struct):
+    """How a table was read: enough to give its rejected rows back, and to know its rows under another schema."""
+
+    headings: list[str] = []  # With "" for a column that has no name. Release 0.1.0 recorded none.
+    separator: str = ","
+    schema: str = ""
+
+
 class Import(models.Model):
     """A file, or one day of a stream such as the API. Its counts are in the tallies."""
+
+    SOURCE = "source"
 
     class Status(models.TextChoices):
         LOADING = "loading"
@@ -24,6 +35,7 @@ class Import(models.Model):
     status = models.TextField(choices=Status, default=Status.DONE)
     rows = models.BigIntegerField(null=True)  # For a file: how many it holds.
     fingerprint = models.TextField(default="")  # Of a file and how it is read, so that it can resume.
+    table = models.JSONField(null=True)  # A TableLayout, for CSV, TSV and XLSX.
     note = models.TextField(default="")
     actor = models.TextField(default="")
     created_at = models.DateTimeField()
@@ -33,10 +45,28 @@ class Import(models.Model):
         indexes = [models.Index(name="import_file", fields=["id"], condition=Q(day__isnull=True))]
         constraints = [models.UniqueConstraint(name="import_stream", fields=["destination", "origin", "name", "day"])]
 
+    @property
+    def layout(self) -> TableLayout | None:
+        return msgspec.convert(self.table, TableLayout | None)
+
+
+class Duplicate(models.Model):
+    """A file repeats an earlier record that has not ended well, so the file is not accounted for either."""
+
+    imported = models.ForeignKey(Import, related_name="+", **LOOSE)
+    record = models.ForeignKey(Record, related_name="+", **LOOSE)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="duplicate_link", fields=["imported", "record"])]
+
 
 class Rejection(models.Model):
+    """A row that did not become a record. If it comes again, that only points to its first rejection."""
+
     CONFLICT = "Conflict"
     DISMISSED, USED = "dismissed", "used"
+    TAKEN_IN = "taken_in"  # The row, or a fix for it, came in later.
+    REPEATED = "repeated"  # It waits for `original`, and then gets the same resolution.
 
     destination = models.ForeignKey(Destination, related_name="rejections", **LOOSE)
     imported = models.ForeignKey(Import, related_name="rejections", **LOOSE)
@@ -47,6 +77,9 @@ class Rejection(models.Model):
     reason = models.TextField()
     attributes = models.TextField(default="")
     payload = models.TextField()
+    # Outlives the payload, so that the row is recognised. A rejection that began as a repeat has none, and no text.
+    hash = models.BigIntegerField(null=True)
+    original = models.ForeignKey("self", null=True, related_name="+", **LOOSE)
     created_at = models.DateTimeField()
     resolution = models.TextField(default="")  # Empty while it needs a person.
     resolved_by = models.TextField(default="")
@@ -58,6 +91,10 @@ class Rejection(models.Model):
             models.Index(name="rejection_import", fields=["imported", "id"]),
             models.Index(name="rejection_record", fields=["record"], condition=Q(record__isnull=False)),
             models.Index(name="rejection_open", fields=["id"], condition=Q(resolution="")),
+            models.Index(name="rejection_open_destination", fields=["destination", "id"], condition=Q(resolution="")),
+            models.Index(name="rejection_open_event", fields=["event_id"], condition=Q(resolution="")),
+            models.Index(name="rejection_hash", fields=["hash"], condition=Q(hash__isnull=False)),
+            models.Index(name="rejection_repeats", fields=["original"], condition=Q(original__isnull=False)),
             models.Index(
                 name="rejection_closed", fields=["resolved_at"], condition=Q(resolved_at__isnull=False, pruned=False)
             ),

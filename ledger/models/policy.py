@@ -1,22 +1,28 @@
 """The settings that every destination has, whatever its kind. Commands and pages make their forms from these."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import msgspec
 from django import forms
 
-from ledger import schemas
+from ledger import charsets, schemas
 from ledger.errors import Problem
 from ledger.models.settings import Seconds, Setting
 
 RECORDS, FAILURES, SENDING = "Records", "Failures", "Sending"
 
 
-def _usable_schema(schema: str) -> None:
-    try:
-        schemas.validator(schema)
-    except Problem as problem:
-        raise forms.ValidationError(str(problem)) from None
+def _validator(check: Callable[[str], object]) -> Callable[[str], None]:
+    """Turns a function that raises Problem into a form field's validator."""
+
+    def validate(value: str) -> None:
+        try:
+            check(value)
+        except Problem as problem:
+            raise forms.ValidationError(str(problem)) from None
+
+    return validate
 
 
 class Policy(msgspec.Struct, frozen=True):
@@ -29,9 +35,14 @@ class Policy(msgspec.Struct, frozen=True):
     reference_field: Annotated[str, Setting(forms.CharField(
         required=False, help_text="The field that people know a record by, such as an order number."
     ), RECORDS)] = ""
+    encoding: Annotated[str, Setting(forms.CharField(
+        required=False,
+        validators=[_validator(charsets.named)],
+        help_text="Of its CSV and TSV files that have no byte-order mark, such as windows-1252. Empty means UTF-8.",
+    ), RECORDS)] = ""
     schema: Annotated[str, Setting(forms.CharField(
         required=False,
-        validators=[_usable_schema],
+        validators=[_validator(schemas.validator)],
         widget=forms.Textarea({"rows": 4, "class": "mono"}),
         help_text="A JSON Schema that every payload must meet.",
     ), RECORDS)] = ""

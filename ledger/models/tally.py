@@ -27,7 +27,7 @@ class Tally(models.Model):
     REJECTION = "rejection"  # 0; "open".
     IMPORT = "import"  # The import; states, "read", "duplicate" and "rejected".
     IMPORT_CONSUMER = "import_consumer"  # The import; consumer statuses.
-    IMPORT_REJECTION = "import_rejection"  # The import; "open".
+    IMPORT_REJECTION = "import_rejection"  # The import; "open", and "repeated" for rows that are open elsewhere.
     CAUSE = "cause"  # The cause; the states of its open failures.
     OUTCOME = "outcome"  # The hour; the outcomes of the attempts settled in it.
     TREND = "trend"  # The hour; the IDs of the causes that records came under in it.

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 
 from ledger.errors import Problem
+from ledger.text import inert
 
 FORMATS = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}  # With their content types.
 Rows = Iterable[Sequence[object]]
@@ -18,28 +19,21 @@ def check_format(form: str) -> str:
     return form
 
 
-def stream(form: str, columns: Sequence[str], steps: Iterable[Rows]) -> Iterator[bytes]:
+def stream(form: str, columns: Sequence[str], steps: Iterable[Rows], separator: str = ",") -> Iterator[bytes]:
     """The file's bytes, a chunk for each step of rows."""
     if form == "csv":
-        yield "\ufeff".encode() + _csv_lines([columns])  # The byte-order mark makes a spreadsheet read UTF-8.
-        yield from map(_csv_lines, steps)
+        yield "\ufeff".encode() + _csv_lines(
+            [columns], separator
+        )  # The byte-order mark makes a spreadsheet read UTF-8.
+        yield from (_csv_lines(rows, separator) for rows in steps)
         return
     encoder = msgspec.json.Encoder()
     for rows in steps:
         yield encoder.encode_lines(dict(zip(columns, row, strict=True)) for row in rows)
 
 
-def _csv_lines(rows: Rows) -> bytes:
+def _csv_lines(rows: Rows, separator: str) -> bytes:
     text = io.StringIO()
     # All quoted, or a spreadsheet that splits on semicolons could find a formula inside a cell.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([map(inert, row) for row in rows])
+    csv.writer(text, delimiter=separator, quoting=csv.QUOTE_ALL).writerows([map(inert, row) for row in rows])
     return text.getvalue().encode()
-
-
-def inert(value: object) -> str:
-    """A cell that no spreadsheet runs as a formula. Dropping one leading apostrophe gives the value back."""
-    cell = "" if value is None else str(value)
-    risky = cell.startswith(("\t", "\r", "\n", "'")) or cell.lstrip().startswith(
-        ("=", "+", "-", "@", "＝", "＋", "－", "＠")
-    )
-    return f"'{cell}" if risky else cell

@@ -2,14 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from typing import NamedTuple
 
+from django.db.models import Count
 from django.utils import timezone
 
-from ledger.models import Consumer, Import, State, Tally, Upload
+from ledger.models import Consumer, Duplicate, Import, Rejection, State, Tally, Upload
 from ledger.text import plural
 
 STALLED_AFTER = timedelta(seconds=30)
@@ -23,11 +24,18 @@ class Verdict(NamedTuple):
 
 @dataclass
 class Account:
+    """Where each of an import's rows stands now."""
+
     imported: Import
     counts: Counter[str]  # Its records by state, and "read", "duplicate" and "rejected" rows.
     consumer: Counter[str]
     open_rejections: int
+    repeated_rejections: int  # Rows that were rejected before, and are still open there.
     uploaded: bool  # Whether workers can read its file.
+    # Of the records that its duplicates repeat, leaving out those that had ended well:
+    earlier: Counter[str] = field(default_factory=Counter)  # By state.
+    earlier_consumer: Counter[str] = field(default_factory=Counter)
+    failed_in: list[int] = field(default_factory=list)  # The imports of those that are open failures.
 
     @cached_property
     def states(self) -> dict[str, int]:
@@ -39,11 +47,20 @@ class Account:
 
     @property
     def under_way(self) -> int:
-        return self.counts[State.PENDING] + self.counts[State.SENDING]
+        return sum(self.counts[state] + self.earlier[state] for state in (State.PENDING, State.SENDING))
 
     @property
     def failures(self) -> int:
-        return sum(self.counts[state] for state in State.OPEN) + sum(self.consumer[word] for word in Consumer.OPEN)
+        return _failures(self.counts, self.consumer)
+
+    @property
+    def earlier_failures(self) -> int:
+        return _failures(self.earlier, self.earlier_consumer)
+
+    @property
+    def ended_badly(self) -> int:
+        """Records that have failed or were discarded, its own and those that it repeats."""
+        return self.failures + self.earlier_failures + self.counts[State.DISCARDED] + self.earlier[State.DISCARDED]
 
     @property
     def loading(self) -> bool:
@@ -70,7 +87,8 @@ class Account:
                 "neutral",
                 f"{imported.note.rstrip('.')}. {sent}{unread} {self._unfinished()}".strip(". ") + ".",
             )
-        if self.failures > self.counts[State.RETRYING] or self.open_rejections:
+        retrying = self.counts[State.RETRYING] + self.earlier[State.RETRYING]
+        if self.failures + self.earlier_failures > retrying or self.open_rejections or self.repeated_rejections:
             return Verdict("Needs a person", "bad", f"Not fully accounted for. {self._unfinished()}")
         if unfinished := self._unfinished():
             return Verdict("Under way", "info", f"Not fully accounted for yet. {unfinished}")
@@ -96,11 +114,14 @@ class Account:
         return Verdict("Taking in", "info", f"{so_far} so far.{waits}")
 
     def _unfinished(self) -> str:
+        awaited = self.consumer[Consumer.AWAITED] + self.earlier_consumer[Consumer.AWAITED]
         parts = (
             self.failures and plural(self.failures, "open failure"),
+            self.earlier_failures and f"{plural(self.earlier_failures, 'open failure')} among its duplicates",
             self.open_rejections and f"{plural(self.open_rejections, 'rejected row')} to deal with",
+            self.repeated_rejections and f"{plural(self.repeated_rejections, 'row')} rejected before and still open",
             self.under_way and f"{plural(self.under_way, 'record')} still to send",
-            self.consumer[Consumer.AWAITED] and f"{plural(self.consumer[Consumer.AWAITED], 'receipt')} awaited",
+            awaited and f"{plural(awaited, 'receipt')} awaited",
         )
         listed = ", ".join(part for part in parts if part)
         return listed and f"It has {listed}."
@@ -114,4 +135,26 @@ def accounts(imports: Sequence[Import]) -> list[Account]:
     )
     loading = [imported.pk for imported in imports if imported.status == Import.Status.LOADING]
     uploaded = set(Upload.objects.filter(imported__in=loading).values_list("imported", flat=True))
-    return [Account(i, counts[i.pk], consumers[i.pk], rejections[i.pk]["open"], i.pk in uploaded) for i in imports]
+    found = {
+        i.pk: Account(
+            i,
+            counts[i.pk],
+            consumers[i.pk],
+            rejections[i.pk]["open"],
+            rejections[i.pk][Rejection.REPEATED],
+            i.pk in uploaded,
+        )
+        for i in imports
+    }
+    links = Duplicate.objects.filter(imported__in=[pk for pk in ids if counts[pk]["duplicate"]])
+    groups = links.values_list("imported", "record__imported", "record__state", "record__consumer")
+    for pk, first_import, state, consumer, count in groups.annotate(count=Count("id")):
+        found[pk].earlier[state] += count
+        found[pk].earlier_consumer[consumer] += count
+        if (state in State.OPEN or consumer in Consumer.OPEN) and first_import not in found[pk].failed_in:
+            found[pk].failed_in.append(first_import)
+    return list(found.values())
+
+
+def _failures(states: Counter[str], consumer: Counter[str]) -> int:
+    return sum(states[state] for state in State.OPEN) + sum(consumer[word] for word in Consumer.OPEN)

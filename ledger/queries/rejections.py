@@ -1,13 +1,15 @@
-"""All of an import's rejected rows at once: as a download, or dismissed."""
+"""All of an import's rejected rows at once: listed with their reasons, or dismissed."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Length
+from django.db.models import QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, NullIf
 
-from ledger.db.steps import STEP_ROWS, by_size
+from ledger.db.steps import STEP_ROWS
 from ledger.db.write_lock import yielding_lock
+from ledger.intake.files.returned import LIST_COLUMNS
 from ledger.models import Activity, Event, Import, Rejection, Tally
 from ledger.queries import downloads
 from ledger.queries.masking import readable
@@ -15,7 +17,10 @@ from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
 
-COLUMNS = ("line", "event_id", "code", "reason", "resolution")
+
+def with_reasons(rows: QuerySet[Rejection]) -> QuerySet[Any]:
+    """Adds `why`: a row's reason, which for a repeat is kept with its first rejection."""
+    return rows.annotate(why=Coalesce(NullIf("reason", Value("", TextField())), "original__reason", "reason"))
 
 
 def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> int:
@@ -37,12 +42,16 @@ def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> in
     return done
 
 
-def export(imported: Import, form: str, payloads: bool) -> Iterator[bytes]:
-    names = (*COLUMNS, "payload") if payloads else COLUMNS
-    sized = imported.rejections.annotate(size=Length("payload"))
-    steps = (Rejection.objects.filter(id__among=ids).order_by("id").values(*names) for ids in by_size(sized))
-    shown = ([list((row | {"reason": readable(row["reason"], payloads)}).values()) for row in step] for step in steps)
-    return downloads.stream(form, names, shown)
+def reasons(imported: Import, form: str, sees_payloads: bool) -> Iterator[bytes]:
+    """A download that says why each row was rejected, and what became of it."""
+
+    def listed(ids: list[int]) -> Iterator[tuple[object, ...]]:
+        rows = with_reasons(Rejection.objects.filter(id__among=ids).order_by("id"))
+        for line, event_id, code, why, resolution in rows.values_list("line", "event_id", "code", "why", "resolution"):
+            yield line, event_id, code, readable(why, sees_payloads), resolution
+
+    steps = _steps(imported.rejections.all(), "line")
+    return downloads.stream(form, LIST_COLUMNS, (listed([pk for pk, _ in step]) for step in steps))
 
 
 def _steps(rows: QuerySet[Rejection], column: str) -> Iterator[list[tuple[int, int]]]:

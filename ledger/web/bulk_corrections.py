@@ -23,10 +23,10 @@ from ledger.corrections.previews import Previewing
 from ledger.errors import Problem
 from ledger.intake import uploads
 from ledger.intake.files import limits
-from ledger.intake.files.text import ADVICE
 from ledger.models import Action, Destination, Record
 from ledger.queries.filters import Filters, Total
 from ledger.transitions.verbs import CORRECT
+from ledger.web import reading
 from ledger.web.access import Request, allow
 from ledger.web.actions import CHOSEN, StartForm
 from ledger.web.responses import attachment
@@ -102,7 +102,8 @@ def export_sheet(request: Request) -> HttpResponseBase:
     return attachment(sheet_export.export(chosen.records, request.actor, chosen.description), name, "csv")
 
 
-class SheetForm(forms.Form):
+class SheetForm(reading.ReadForm):
+    field_order = ["file", "destination"]
     file = forms.FileField(
         label="Your edited file",
         help_text="CSV or XLSX. Nothing is changed until you confirm.",
@@ -124,13 +125,11 @@ def upload_sheet(request: Request) -> HttpResponseBase:
     form = SheetForm(request.POST, request.FILES)
     accept, accept_stale = request.POST.getlist("accept"), "accept_stale" in request.POST
     try:
-        for name, errors in form.errors.items():
-            raise Problem(f"{form[name].label}: {errors[0]}")
-        file = form.cleaned_data["file"]
+        options, file = form.options(), form.cleaned_data["file"]
         if file.size > limits.UPLOAD_BYTES:
             raise Problem(uploads.TOO_LARGE)
         destination, source = form.cleaned_data["destination"], partial(_reopened, file)
-        back = sheet_import.Return(source, file.name, destination, accept, accept_stale)
+        back = sheet_import.Return(source, file.name, destination, accept, accept_stale, options)
         return _respond(request, back.preview(request.actor), "rows", back)
     except Problem as problem:
         return HttpResponse(_refusal(problem))
@@ -181,8 +180,7 @@ def _preview(request: Request, action: Action, back: sheet_import.Return | None)
 
 
 def _refusal(problem: Problem) -> str:
-    words = str(problem).replace(ADVICE, "Save it as XLSX, or as CSV in UTF-8.")
-    return render_to_string("ledger/corrections/upload.html#refused", {"problem": words})
+    return render_to_string("ledger/corrections/upload.html#refused", {"problem": reading.in_words(problem)})
 
 
 urlpatterns = [

@@ -21,7 +21,9 @@ def imports(request: Request) -> HttpResponse:
     if kind not in KINDS:
         raise Problem("The filter 'kind' must be files or streams, or left out.")
     where = {"destination": Destination.named(name)} if name else {}
-    rows = Import.objects.filter(**where, **KINDS[kind]).annotate(destination_name=F("destination__name"))
+    rows = (
+        Import.objects.filter(**where, **KINDS[kind]).defer("table").annotate(destination_name=F("destination__name"))
+    )
     page = paginate(request, rows, size=30)
     context = {
         "page": page,

@@ -1,7 +1,7 @@
 """Rejected rows: the open ones, one with its ways out, and an import's all at once."""
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import F, QuerySet
 from django.db.models.functions import Left
 from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -9,8 +9,9 @@ from django.urls import path
 
 from ledger.corrections import diffs
 from ledger.models import Activity, Event, Import, Rejection, Revision, Tally
+from ledger.queries import rejected_rows
 from ledger.queries.downloads import check_format
-from ledger.queries.rejections import dismiss_all, export
+from ledger.queries.rejections import dismiss_all, reasons, with_reasons
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
@@ -30,7 +31,7 @@ class DismissAllForm(forms.Form):
 
 
 def listed(rows: QuerySet[Rejection], actor: Actor) -> QuerySet[Rejection]:
-    rows = rows.defer("payload", "attributes")
+    rows = with_reasons(rows.defer("payload", "attributes")).annotate(open_in=F("original__imported"))
     return rows.annotate(start=Left("payload", 160)) if actor.may("support") else rows
 
 
@@ -80,11 +81,29 @@ def dismiss(request: Request, pk: int) -> HttpResponse:
 
 @allow("viewer")
 def download(request: Request, pk: int) -> StreamingHttpResponse:
-    imported, form = get_object_or_404(Import, pk=pk), check_format(request.GET.get("format", "csv"))
-    payloads = request.actor.sees_payloads
-    summary = f"Exported the rejected rows of {imported.name}, {'with' if payloads else 'without'} payloads"
+    """The rows themselves, for those who may see payloads."""
+    if not request.actor.sees_payloads:
+        return _reasons(request, pk)
+    imported = _exported(request, pk, "the rejected rows of {}, with payloads")
+    return attachment(rejected_rows.download(imported), f"import-{pk}-rejected", rejected_rows.format_of(imported))
+
+
+@allow("viewer")
+def download_reasons(request: Request, pk: int) -> StreamingHttpResponse:
+    return _reasons(request, pk)
+
+
+def _reasons(request: Request, pk: int) -> StreamingHttpResponse:
+    form = check_format(request.GET.get("format", "csv"))
+    imported = _exported(request, pk, "the rejected rows of {}, without payloads")
+    return attachment(reasons(imported, form, request.actor.sees_payloads), f"import-{pk}-reasons", form)
+
+
+def _exported(request: Request, pk: int, what: str) -> Import:
+    imported = get_object_or_404(Import, pk=pk)
+    summary = f"Exported {what.format(imported.name)}"
     Activity.log(request.actor, Event.EXPORTED, summary, destination_id=imported.destination_id)
-    return attachment(export(imported, form, payloads), f"import-{pk}-rejected", form)
+    return imported
 
 
 urlpatterns = [
@@ -92,4 +111,5 @@ urlpatterns = [
     path("rejections/<int:pk>/", review, name="rejection"),
     path("imports/<int:pk>/dismiss/", dismiss, name="dismiss_rejections"),
     path("imports/<int:pk>/rejected/", download, name="download_rejections"),
+    path("imports/<int:pk>/reasons/", download_reasons, name="download_reasons"),
 ]

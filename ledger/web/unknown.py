@@ -10,15 +10,18 @@ from django.urls import path
 
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
+from ledger.intake.options import ReadOptions, advising
 from ledger.models import Destination, State, Tally
 from ledger.queries import unknowns
 from ledger.queries.filters import Filters
+from ledger.web import reading
 from ledger.web.access import Request, allow
 from ledger.web.actions import show_preview
 from ledger.web.failures import about, records_page
 
 
-class SeenForm(forms.Form):
+class SeenForm(reading.ReadForm):
+    field_order = ["destination", "pasted", "file"]
     destination = forms.ModelChoiceField(Destination.objects.all(), to_field_name="name", empty_label=None)
     pasted = forms.CharField(
         label="Paste the event IDs, one a line", required=False, widget=forms.Textarea({"rows": 7, "class": "mono"})
@@ -53,11 +56,12 @@ def seen(request: Request) -> HttpResponse:
     if not form.is_valid():
         return render(request, "ledger/failures/seen.html", {"form": form})
     file = form.cleaned_data["file"]
-    with NamedTemporaryFile() as copy:
+    options = form.options() if file else ReadOptions(encoding="utf-8")
+    with NamedTemporaryFile() as copy, advising(reading.ADVICE):
         copy.writelines(file.chunks() if file else [form.cleaned_data["pasted"].encode()])
         copy.flush()
         name = file.name if file else "The list"
-        match = confirm_arrived.match(form.cleaned_data["destination"], Path(copy.name), name, request.actor)
+        match = confirm_arrived.match(form.cleaned_data["destination"], Path(copy.name), name, request.actor, options)
     return show_preview(request, match.action, match=match)
 
 

@@ -1,10 +1,12 @@
 """Uploading a file, and the preview from which it is imported."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.urls import path, reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
@@ -12,29 +14,14 @@ from django_htmx.http import HttpResponseClientRedirect
 from ledger.errors import Problem
 from ledger.intake import chunks, uploads
 from ledger.intake.files import limits
+from ledger.intake.options import Advice, NoIdField
+from ledger.intake.preview import Preview
 from ledger.models import Destination, Upload
+from ledger.web import reading
 from ledger.web.access import Request, allow
 from ledger.web.responses import done
 
-ENCODINGS = {
-    "utf-8": "UTF-8",
-    "utf-16-le": "UTF-16, little-endian",
-    "utf-16-be": "UTF-16, big-endian",
-    "windows-1252": "Windows-1252 (Western)",
-    "windows-1250": "Windows-1250 (Central European)",
-    "windows-1251": "Windows-1251 (Cyrillic)",
-    "windows-1253": "Windows-1253 (Greek)",
-    "windows-1254": "Windows-1254 (Turkish)",
-    "windows-1255": "Windows-1255 (Hebrew)",
-    "windows-1256": "Windows-1256 (Arabic)",
-    "windows-1257": "Windows-1257 (Baltic)",
-    "iso-8859-15": "ISO 8859-15 (Western)",
-    "mac-roman": "Mac Roman",
-    "cp932": "Shift JIS (Japanese)",
-    "gb18030": "GB 18030 (Simplified Chinese)",
-    "cp950": "Big5 (Traditional Chinese)",
-    "cp949": "EUC-KR (Korean)",
-}
+ADVICE: Advice = {**reading.ADVICE, NoIdField: "Choose the ID column below."}
 
 
 class UploadForm(forms.Form):
@@ -45,14 +32,8 @@ class UploadForm(forms.Form):
     )
 
 
-class OptionsForm(forms.Form):
+class OptionsForm(reading.ReadForm):
     id_field = forms.CharField(label="ID column", required=False, strip=False, max_length=500, widget=forms.Select)
-    encoding = forms.ChoiceField(choices=[("", "Automatic"), *ENCODINGS.items()], required=False)
-
-    def options(self) -> dict[str, Any]:
-        if not self.is_valid():
-            raise Problem("Choose the ID column and the encoding from their lists.")
-        return self.cleaned_data
 
 
 @allow("operator")
@@ -75,19 +56,40 @@ def preview(request: Request, pk: int) -> HttpResponse:
     kept = Upload.objects.select_related("destination").filter(pk=pk).first()
     if kept and kept.imported_id:
         return redirect("import", kept.imported_id)
+    kept = _still_kept(kept)
+    if request.method == "POST":
+        return redirect("import", uploads.start(kept, request.actor, OptionsForm(request.POST).options()).pk)
+    form = OptionsForm(request.GET)
+    return render(request, "ledger/imports/preview.html", _context(Preview.of(kept, form.options()), form))
+
+
+@allow("operator")
+def count(request: Request, pk: int) -> StreamingHttpResponse:
+    """The preview of a large file again, once all of it is read. Comments go ahead, so that no proxy gives up."""
+    form = OptionsForm(request.GET)
+    found = Preview(_still_kept(Upload.objects.filter(pk=pk).first()), form.options())
+
+    def streamed() -> Iterator[str]:
+        for rows in found.count():
+            yield f"<!--{rows}-->"
+        yield render_to_string("ledger/imports/preview.html#preview", _context(found, form), request)
+
+    return StreamingHttpResponse(streamed(), headers={"X-Accel-Buffering": "no"})
+
+
+def _still_kept(kept: Upload | None) -> Upload:
     if not kept or not kept.digest:
         raise Problem(chunks.GONE)
-    if request.method == "POST":
-        return redirect("import", uploads.start(kept, request.actor, **OptionsForm(request.POST).options()).pk)
-    form = OptionsForm(request.GET)
-    options = form.options()
-    found = uploads.preview(kept, **options)
-    fields = dict.fromkeys(filter(None, [*(found.reading.fields if found.reading else ()), options["id_field"]]))
-    usual = f"Automatic: {found.id_field}" if found.id_field and not options["id_field"] else "Automatic"
+    return kept
+
+
+def _context(found: Preview, form: OptionsForm) -> dict[str, Any]:
+    chosen = found.options.id_field
+    fields = dict.fromkeys(filter(None, [*(found.reading.fields if found.reading else ()), chosen]))
+    usual = f"Automatic: {found.id_field}" if found.id_field and not chosen else "Automatic"
     form.fields["id_field"].widget.choices = [("", usual), *((name, name) for name in fields)]
-    return render(
-        request, "ledger/imports/preview.html", {"upload": kept, "preview": found, "form": form, "options": options}
-    )
+    problem = found.problem and reading.in_words(found.problem, ADVICE)
+    return {"upload": found.upload, "preview": found, "problem": problem, "form": form}
 
 
 @allow("operator")
@@ -100,5 +102,6 @@ def abandon(request: Request, pk: int) -> HttpResponse:
 urlpatterns = [
     path("imports/upload/", upload, name="upload"),
     path("imports/uploads/<int:pk>/", preview, name="upload_preview"),
+    path("imports/uploads/<int:pk>/count/", count, name="count_upload"),
     path("imports/uploads/<int:pk>/abandon/", abandon, name="abandon_upload"),
 ]

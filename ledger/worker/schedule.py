@@ -10,7 +10,7 @@ from ledger import actions, sources
 from ledger.delivery import read_back
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
-from ledger.intake import uploads
+from ledger.intake import duplicates, uploads
 from ledger.maintenance import retention, storage
 from ledger.maintenance.verify import check_recent
 from ledger.models import Tally
@@ -59,6 +59,7 @@ CHORES = {
     "silence": Chore(5, lambda: mark_silent(timezone.now())),
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),
+    "duplicates": Chore(60, duplicates.unlink_finished, in_drain=False),
     "watch": Chore(10, lambda: evaluate.look(timezone.now()), in_drain=False),
     "prune": Chore(5, retention.prune, in_drain=False),
     "measure": Chore(600, lambda: storage.measure(timezone.now()), in_drain=False),

@@ -15,7 +15,7 @@ SAVED = {
     "plain": b"007\n\xc3\xa91\nnobody\n",
     "Windows": "\ufeff007 \r\n\r\n é1\r\nnobody\r\n007".encode(),
     "UTF-16": "007\r\né1\r\nnobody".encode("utf-16"),
-    "Windows-1252": "007\ré1\rnobody".encode("cp1252"),
+    "carriage returns": "007\ré1\rnobody".encode(),
     "heading": 'sep=,\nEvent ID,\n"007",\n"é1",\n"nobody",\n,\n'.encode(),
     "one line": "007, 'é1', nobody".encode(),
     "table": "Seen today\n\nat;event_id\n12;007\n12;é1\n12;nobody\n".encode(),

@@ -46,6 +46,7 @@ REWRITTEN = {
     "django_content_type": ["model"],
     "ledger_destination": ["settings"],
     "ledger_history": ["verb"],
+    "ledger_upload": ["id_field", "encoding"],
     "ledger_activity": ["verb"],
     "ledger_record": ["prior_state", "due_at"],
 }

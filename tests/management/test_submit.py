@@ -55,7 +55,8 @@ def test_wait_ends_when_each_record_has_its_outcome(destination, run, sandbox, d
     destination(linger=0)
     sandbox.rule("permanent", contains="XX")
     monkeypatch.setattr(command, "sleep", lambda seconds: drain())
-    run("id,country\na,DE\nb,XX\n", "--wait")
+    with pytest.raises(CommandError, match="1 record did not succeed"):
+        run("id,country\na,DE\nb,XX\n", "--wait")
     printed = capsys.readouterr().out
     assert "Its records: 1 succeeded, 1 invalid." in printed
     assert "in need of correction: 1 new record." in printed

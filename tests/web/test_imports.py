@@ -6,9 +6,10 @@ from datetime import timedelta
 import pytest
 import time_machine
 from django.core.files.uploadedfile import SimpleUploadedFile
+from django.http import HttpResponse
 from django.utils import timezone
 
-from ledger.intake import imports, uploads
+from ledger.intake import imports, preview, uploads
 from ledger.intake.files import limits
 from ledger.maintenance.verify import verify
 from ledger.models import Activity, Import, Record, Rejection, Tally, Upload
@@ -54,6 +55,42 @@ def test_the_preview_shows_what_will_be_sent_and_takes_nothing_in(destination, u
     assert "Checking" in words(operator.get(url, follow=True))
     uploads.load(Upload.objects.get().pk, lambda: True)
     assert Record.objects.get().revisions.get().payload == '{"Order No":"7","City":"Łódź"}'
+
+
+@pytest.mark.parametrize("large", [False, True])
+def test_the_preview_counts_the_whole_file(destination, upload, operator, monkeypatch, large):
+    destination()
+    monkeypatch.setattr(preview, "COUNTED_AT_ONCE", 0 if large else 10_000)
+    url = upload(("id,city\n" + "".join(f"{n % 10},{n}\n" for n in range(500)) + "x,Łódź\n").encode("cp1250"))
+    assert "Line 502 is not valid UTF-8. Choose the file's encoding" in words(operator.get(url))
+    page = operator.get(url, {"encoding": "windows-1250"})
+    assert (f'hx-get="{url}count/?encoding=windows-1250"' in page.text) == large
+    if large:
+        page = HttpResponse(b"<main>%s</main>" % operator.get(f"{url}count/", {"encoding": "windows-1250"}).getvalue())
+    assert "Rows 501 in the whole file New 11" in words(page) and "Rejected 490" in words(page)
+    assert 'Line 502 {"id":"x","city":"Łódź"}' in words(page)
+
+
+def test_the_preview_asks_about_a_stray_quote(destination, upload, operator):
+    destination()
+    url = upload(b'id\ttitle\n1\t"Shelf\n2\tBoard 36"\n')
+    assert "Under Quotes" in words(operator.get(url))
+    assert 'name="quotes" value="no"' in operator.get(url, {"quotes": "no"}).text
+    operator.post(url, {"quotes": "no"})
+    uploads.load(Upload.objects.get().pk, lambda: True)
+    assert Record.objects.count() == 2
+
+
+@pytest.mark.parametrize(("url", "shown"), [("/corrections/upload/", "skipped"), ("/unknown/seen/", "1 not in doubt")])
+def test_the_other_pages_that_take_a_file_ask_for_its_encoding(destination, submit, operator, url, shown):
+    submit(destination(), [{"id": "Łódź"}])
+
+    def post(**choices):
+        file = SimpleUploadedFile("list.csv", "id,n\nŁódź,1\n".encode("cp1250"))
+        return operator.post(url, {"destination": "orders", "file": file, **choices}, headers=HTMX).text
+
+    assert "under Encoding" in post()
+    assert shown in post(encoding="windows-1250")
 
 
 @pytest.mark.parametrize(("data", "why"), [(b"%PDF-1.7", "is a PDF"), (b'id\n"a\n', "line 2"), (b"id\n", "no rows")])
@@ -127,7 +164,7 @@ def test_a_conflict_cannot_replace_what_has_succeeded(destination, submit, drain
 
 def test_dismissing_all_leaves_rows_that_came_later(destination, submit, operator):
     orders = destination()
-    submit(orders, ["x"] * 3)
+    submit(orders, ["x", "y", "z"])
     url = f"/imports/{Import.objects.get().pk}/dismiss/"
     seen = operator.get(url).context["form"].initial
     submit(orders, ["later"])
@@ -139,21 +176,24 @@ def test_dismissing_all_leaves_rows_that_came_later(destination, submit, operato
     assert 'href="/imports/rejections/"' in operator.get("/").text
 
 
-def test_rejected_rows_download_safely_with_payloads_for_support(destination, submit, client_as):
+def test_viewers_get_the_reasons_for_rejected_rows_but_not_the_rows(destination, submit, client_as):
     submit(destination(), ["=1+1", '{"n": 1.10}'])
-    url = f"/imports/{Import.objects.get().pk}/rejected/"
-    table = csv.DictReader(io.StringIO(client_as("support").get(url).getvalue().decode("utf-8-sig")))
-    assert [(row["line"], row["payload"]) for row in table] == [("1", "'=1+1"), ("2", '{"n": 1.10}')]
-    first = json.loads(client_as("viewer").get(url, {"format": "jsonl"}).getvalue().splitlines()[0])
+    url, viewer = f"/imports/{Import.objects.get().pk}/", client_as("viewer")
+    assert '"n": 1.10}' in client_as("support").get(f"{url}rejected/").getvalue().decode()
+    table = csv.DictReader(io.StringIO(viewer.get(f"{url}rejected/").getvalue().decode("utf-8-sig")))
+    assert [(row["line"], row["code"]) for row in table] == [("1", "NotJson"), ("2", "NoEventId")]
+    first = json.loads(viewer.get(f"{url}reasons/", {"format": "jsonl"}).getvalue().splitlines()[0])
     assert "not valid JSON" in first["reason"] and "payload" not in first
-    assert Activity.objects.filter(verb="exported").count() == 2
+    assert Activity.objects.filter(verb="exported").count() == 3
 
 
 @pytest.mark.parametrize("count", [1, 60])
 def test_queries_do_not_grow_with_the_imports(destination, submit, operator, django_assert_num_queries, count):
     orders = destination()
     for days in range(count):
-        submit(orders, [{"id": days}, *["x"] * count], now=timezone.now() - timedelta(days=days))
+        submit(
+            orders, [{"id": days}, *(f"x{days}-{n}" for n in range(count))], now=timezone.now() - timedelta(days=days)
+        )
     for url, queries in {
         "/imports/": 9,
         f"/imports/{Import.objects.first().pk}/": 8,

@@ -8,17 +8,22 @@ from itertools import islice, starmap
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledger.errors import Problem
-from ledger.intake.files import limits
+from ledger.intake.files import limits, returned
 from ledger.intake.files.delimited import Delimited
 from ledger.intake.files.objects import Array, Lines, Objects, row_of
 from ledger.intake.files.reading import Reading
 from ledger.intake.files.table import Table
-from ledger.intake.files.text import ADVICE, Source, Text
+from ledger.intake.files.text import Source, Text
 from ledger.intake.files.workbook import Workbook
+from ledger.intake.options import NO_OPTIONS, Advice, ReadOptions, WrongEncoding, advising
 from ledger.intake.rows import Row
 
 __all__ = ["Reading", "Source", "Table", "read", "rows_from_array", "rows_from_ndjson"]
+
+REQUEST_ADVICE: Advice = {WrongEncoding: "Send the request's body as UTF-8."}
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old Excel workbook, or one with a password. Save it as XLSX without a password, or as CSV",
@@ -29,30 +34,43 @@ _OTHER_FORMATS = {
 
 
 def read(
-    file: Path | Source, name: str, *, encoding: str = "", schema: dict[str, Any] | None = None, id_field: str = ""
+    file: Path | Source,
+    name: str,
+    options: ReadOptions = NO_OPTIONS,
+    usual: ReadOptions = NO_OPTIONS,
+    schema: dict[str, Any] | None = None,
 ) -> Reading:
     """Works out a file's layout from its content. `name`, as the user knows the file, only settles doubt.
 
+    `options` are given for this file, and overrule the `usual` ones of its destination.
     Call `count()` before keeping any row: that is what checks the file to its end.
     """
+    reading = _open(file, name, options, usual, schema)
+    returned.refuse_list(reading.fields)
+    return reading
+
+
+def _open(
+    file: Path | Source, name: str, options: ReadOptions, usual: ReadOptions, schema: dict[str, Any] | None
+) -> Reading:
+    options = replace(options, id_field=options.id_field or usual.id_field)
     try:
         source = _source(file, name) if isinstance(file, Path) else file
         with source() as stream:
-            magic = stream.read(8)
+            magic = stream.read(256)
     except OSError as error:
         raise Problem(f"{name} cannot be read: {error.strerror}.") from None
     if magic.startswith(b"PK\x03\x04"):
-        return Workbook(source, schema, id_field)
+        return Workbook(source, schema, options.id_field)
     for start, verdict in _OTHER_FORMATS.items():
         if magic.startswith(start):
             raise Problem(f"{name} is {verdict}.")
 
-    text = Text.of(source, encoding)
+    # JSON is UTF-8 by its standard, whatever the destination's tables are in.
+    text = Text(source, options.encoding or ("" if magic.lstrip().startswith((b"{", b"[")) else usual.encoding))
     head = text.head()
     first = head.lstrip().partition("\n")[0].rstrip()
     suffix = Path(name).suffix.lower()
-    if "\0" in first[:4]:
-        raise Problem(f"{name} is not text, or is UTF-16 without a byte-order mark. {ADVICE}")
     if re.match(r"<(\?xml|!doctype|html|table)", first, re.IGNORECASE):
         raise Problem(f"{name} is HTML or XML. Save it as CSV, XLSX or JSON.")
     if re.match(r"\s*\[\s*(\{|\]\s*\Z)", head) or (suffix == ".json" and first[:1] not in ("{", "")):
@@ -63,7 +81,7 @@ def read(
         if "\n" not in head.strip() and re.search(r"\}\r+\{", head):
             raise Problem(f"The lines of {name} end in a carriage return alone. Save it with LF or CRLF line ends.")
         return Lines(text)
-    return Delimited(text, head, schema, id_field, usual="\t" if suffix in (".tsv", ".tab") else ",")
+    return Delimited(text, head, schema, options, usual="\t" if suffix in (".tsv", ".tab") else ",")
 
 
 def rows_from_array(body: bytes) -> Iterator[Row]:
@@ -85,11 +103,13 @@ def _source(path: Path, name: str) -> Source:
 
 
 def _request(body: bytes) -> Text:
-    return Text(partial(io.BytesIO, body), "utf_8", "UTF-8", advice="Send the request's body as UTF-8.")
+    return Text(partial(io.BytesIO, body))
 
 
 def _checked(reading: Objects) -> Iterator[Row]:
-    texts = list(islice(reading.texts(), limits.REQUEST_ROWS + 1))
+    with advising(REQUEST_ADVICE):
+        texts = list(islice(reading.texts(), limits.REQUEST_ROWS + 1))
     if len(texts) > limits.REQUEST_ROWS:
         raise limits.TooLarge(f"A request may hold at most {limits.REQUEST_ROWS:,} records. Send it in parts.")
+    returned.refuse_list((texts and row_of(*texts[0]).document) or ())
     return starmap(row_of, texts)

@@ -16,6 +16,7 @@ REQUEST_ROWS = 100_000
 
 # A sheet is held in memory whole, as a grid that includes its empty cells.
 WORKBOOK_BYTES = 512 * MIB  # Unpacked.
+WORKBOOK_TEXT_BYTES = 256 * MIB  # A text that many cells share counts for each.
 SHEET_CELLS = 10_000_000
 
 # A CSV row or an array's element must be parsed to find where the next begins. Past this, we stop looking.

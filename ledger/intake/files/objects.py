@@ -8,8 +8,10 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, TextIO
 
+from msgspec.structs import replace
+
 from ledger.errors import Flaw, Problem
-from ledger.intake.files import limits
+from ledger.intake.files import limits, returned
 from ledger.intake.files.reading import Reading, oversized, too_long
 from ledger.intake.files.text import BLOCK, Text
 from ledger.intake.rows import Row
@@ -132,6 +134,13 @@ class _Scanner:
 
 
 def row_of(line: int, payload: str) -> Row:
+    if returned.KEY not in payload:
+        return _row(line, payload)
+    payload, key = returned.split_key(payload)
+    return replace(_row(line, payload), key=key)
+
+
+def _row(line: int, payload: str) -> Row:
     if too_long(payload):
         return oversized(line, payload)
     try:

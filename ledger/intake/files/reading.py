@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from hashlib import sha256
 
 from ledger.errors import Problem
 from ledger.intake.files import limits
@@ -34,6 +35,8 @@ def too_long(text: str) -> bool:
     return len(text) * 4 > limits.ROW_BYTES and len(text.encode()) > limits.ROW_BYTES
 
 
-def oversized(line: int, text: str) -> Row:
+def oversized(line: int, text: str, event_id: str = "", key: str = "") -> Row:
     error = f"The row is larger than the limit of {limits.in_mib(limits.ROW_BYTES)}. Only its start is shown."
-    return Row(line, text[:1000], error=error)
+    # The hash tells apart two such rows that start alike.
+    start = f"{text[:1000]}… (SHA-256 {sha256(text.encode()).hexdigest()[:16]})"
+    return Row(line, start, event_id, error, key=key)

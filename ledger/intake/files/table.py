@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger.errors import Problem
-from ledger.intake.files import typed
-from ledger.intake.files.header import Record, column_names, find_header, first_rows, is_id
+from ledger.intake.files import returned, typed
+from ledger.intake.files.columns import Columns, SheetCells
+from ledger.intake.files.header import Record, find_header, first_rows, is_id
 from ledger.intake.files.reading import Reading, oversized, too_long
 from ledger.intake.rows import Row
 from ledger.payloads import dump
@@ -18,98 +19,106 @@ _ROUNDED = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 class Table(Reading):
     """A subclass supplies `records`, and calls this constructor once they can be read."""
 
-    doubtful = ","  # See typed.converter.
+    separator = ","
 
     def __init__(self, schema: dict[str, Any] | None, id_field: str) -> None:
         head = first_rows(self.records())
         place = find_header(head, id_field) if head else 0
-        header = head[place] if head else (0, [])
-        types = typed.field_types(schema)
-        self.header_line, self.columns = header[0], column_names(header, types, id_field)
-        self.fields = [name for name in self.columns if name]
-        self.unnamed = [index for index, name in enumerate(self.columns) if not name]
-        self.id_column = next((index for index, name in enumerate(self.columns) if is_id(name, id_field)), None)
-        self.id_heading = "" if self.id_column is None else header[1][self.id_column]
-        self.converters = [
-            (name, convert)
-            for name in self.fields
-            if (convert := typed.converter(types.get(name, set()), self.doubtful))
-        ]
+        self.header_line, headings = head[place] if head else (0, [])
+        self.width = len(headings)
+        # A download of rejected rows has columns of ours, which are no part of a payload.
+        self.key_column, self.our_columns = returned.columns_in(headings)
+        headings = self._without_ours(headings)
+        # Spreadsheets write semicolons where the point separates thousands.
+        self.doubtful = ".," if self.separator == ";" else ","
+        self.columns = Columns((self.header_line, headings), typed.field_types(schema), id_field, self.doubtful)
+        names = self.columns.names
+        self.fields = [name for name in names if name]
+        self.id_column = next((index for index, name in enumerate(names) if is_id(name, id_field)), None)
+        self.id_heading = "" if self.id_column is None else headings[self.id_column]
         for line, cells in head[:place]:
             title = " ".join(" ".join(cells).split())
             self.notes.append(f"Line {line} is above the header and was skipped: “{title[:80]}”.")
+        self.must_be_empty = self.columns.unnamed
+        if names[:1] == [""] and any(self._without_ours(cells)[0].strip() for _, cells in head[place + 1 :][:1]):
+            self.must_be_empty = self.columns.unnamed[1:]
+            self.notes.append("The first column has no name, like the row numbers of pandas and R, and was left out.")
 
-    def records(self) -> Iterator[Record]:
-        """Every row of the file, titles and blank ones included."""
+    def records(self, width: int = 0) -> Iterator[Record]:
+        """Every row of the file, titles and blank ones included. `width` is the header's, once it is known."""
         raise NotImplementedError
 
     def count(self) -> int:
         return sum(1 for _ in self._body())
 
     def rows(self) -> Iterator[Row]:
-        columns, converters, unnamed = self.columns, self.converters, self.unnamed
-        for line, cells in self._body():
-            if error := self.fault(cells):
-                text = dump(cells)
-                yield oversized(line, text) if too_long(text) else Row(line, text, error=error)
-                continue
-            document: dict[str, Any] = dict(zip(columns, cells, strict=False))
-            if unnamed:
-                del document[""]
-            for name, convert in converters:
-                if (value := convert(document[name])) is typed.ABSENT:
-                    del document[name]
-                else:
-                    document[name] = value
-            payload = dump(document)
-            if converters and "E-" in payload:
-                payload = dump(typed.without_exponents(document))
-            yield oversized(line, payload) if too_long(payload) else Row(line, payload, document=document)
+        columns, render = self.columns, self.columns.render
+        for line, cells, key in self._body():
+            if error := self._fault(cells):
+                row = Row(line, dump(cells), self._certain_id(cells), error, cells=cells, key=key)
+            else:
+                payload, document = render(cells)
+                row = Row(line, payload, document=document, cells=cells, columns=columns, key=key)
+            yield oversized(line, row.payload, self._certain_id(cells), key) if too_long(row.payload) else row
 
     def cells(self) -> Iterator[tuple[int, dict[str, str]]]:
         """A row whose cells don't line up with the header raises Problem, as there is no saying which is which."""
-        for line, cells in self._body():
+        for line, cells, _ in self._body():
             if error := self._misfit(cells):
                 raise Problem(f"Line {line:,} cannot be read. {error}")
-            yield line, {name: cell for name, cell in zip(self.columns, cells, strict=False) if name}
+            yield line, {name: cell for name, cell in zip(self.columns.names, cells, strict=False) if name}
 
-    def fault(self, cells: list[str]) -> str:
+    def _fault(self, cells: list[str]) -> str:
         """Why this row cannot become a record, if it cannot."""
-        if len(cells) != len(self.columns) and (error := self._misfit(cells)):
+        if type(cells) is SheetCells and cells.error:
+            return cells.error
+        if len(cells) != len(self.columns.names) and (error := self._misfit(cells)):
             return error
-        if self.id_column is not None:
-            event_id = cells[self.id_column]
-            if event_id in _TOTALS:
-                return "This looks like a row of totals, not a record."
-            if event_id == self.id_heading:
-                return "This row repeats the header."
-            if "E+" in event_id and _ROUNDED.fullmatch(event_id):
-                return (
-                    f"A spreadsheet has rounded the ID to {event_id}. Format the column as text and fill it in again."
-                )
+        return "" if self.id_column is None else self._id_fault(cells[self.id_column])
+
+    def _id_fault(self, event_id: str) -> str:
+        if event_id in _TOTALS:
+            return "This looks like a row of totals, not a record."
+        if event_id == self.id_heading:
+            return "This row repeats the header."
+        if "E+" in event_id and _ROUNDED.fullmatch(event_id):
+            return f"A spreadsheet has rounded the ID to {event_id}. Format the column as text and fill it in again."
         return ""
 
+    def _certain_id(self, cells: list[str]) -> str:
+        """A faulty row's event ID, unless a cell too many or too few may have moved another value into its place."""
+        if self.id_column is None or not cells or (self.id_column and self._misfit(cells)):
+            return ""
+        event_id = cells[self.id_column]
+        return "" if self._id_fault(event_id) else event_id.strip()
+
     def _misfit(self, cells: list[str]) -> str:
-        width = len(self.columns)
-        if len(cells) < width:
-            return f"The row has only {len(cells):,} of the header's {width:,} columns."
-        if "".join(cells[width:]).strip():
+        names = self.columns.names
+        if len(cells) < len(names):
+            return f"The row has only {len(cells):,} of the header's {len(names):,} columns."
+        if "".join(cells[len(names) :]).strip():
             return (
-                f"The row has values beyond the header's last column, “{self.columns[-1]}”. "
+                f"The row has values beyond the header's last column, “{names[-1] if names else ''}”. "
                 "A column may lack a name, or a value that holds the separator may lack its quotes."
             )
         return ""
 
-    def _body(self) -> Iterator[Record]:
-        header_line, unnamed = self.header_line, self.unnamed
-        for record in self.records():
-            line, cells = record
+    def _without_ours(self, cells: list[str]) -> list[str]:
+        return returned.without(self.our_columns, cells) if self.our_columns else cells
+
+    def _body(self) -> Iterator[tuple[int, list[str], str]]:
+        """The rows below the header, each with its line and the key of the rejection that it is a fix for."""
+        header_line, must_be_empty, key = self.header_line, self.must_be_empty, ""
+        for line, cells in self.records(self.width):
             if line <= header_line or not cells or not (cells[0].strip() or "".join(cells).strip()):
                 continue
-            for index in unnamed:
+            if self.our_columns:
+                key = cells[self.key_column].strip() if self.key_column in range(len(cells)) else ""
+                cells = returned.without(self.our_columns, cells)
+            for index in must_be_empty:
                 if index < len(cells) and cells[index].strip():
                     raise Problem(
                         f"Column {index + 1} has a value on line {line:,} but no name in the header on line "
                         f"{header_line:,}. Name the column or remove it."
                     )
-            yield record
+            yield line, cells, key

@@ -1,101 +1,91 @@
-"""Opens a file's bytes as text."""
+"""Opens a file's bytes as text: Unicode, or else the encoding that someone names."""
 
-import codecs
 import io
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator
 from functools import partial
-from itertools import filterfalse
-from math import inf
 from pathlib import Path
-from typing import BinaryIO, Self, TextIO
+from typing import Any, BinaryIO, TextIO
 
-from charset_normalizer import from_bytes
+import webencodings
 
-from ledger.errors import Problem
+from ledger import charsets
+from ledger.intake.options import WrongEncoding
 
-# In order of preference: bytes that are valid UTF-8 are UTF-8, however odd their text looks.
-ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
-ADVICE = "Save it as UTF-8, or name its encoding (--encoding)."
 BLOCK = 1 << 16
 
 Source = Callable[[], BinaryIO]  # Opens the same bytes afresh each time.
 
-# Nearly any bytes decode as Windows-1252. This is how it shows another alphabet, or UTF-8's accents and punctuation.
-_GARBLED = re.compile("[À-ÿ]{4}|Ã[¡-¼]|â€[™œ“”]")
 
-_MARK = "\udfff"  # No decoded text holds a lone surrogate.
-codecs.register_error("batchops.mark", lambda error: (_MARK, error.end))
-
-
-@dataclass(frozen=True)
 class Text:
-    """Bytes that can be read as text any number of times."""
+    """Bytes that can be read as text any number of times. A byte-order mark overrules `encoding`."""
 
-    source: Source
-    codec: str
-    label: str
-    advice: str = ADVICE
+    def __init__(self, source: Source, encoding: str = "") -> None:
+        self.source, self.named = source, charsets.named(encoding or "utf-8")
+        self.label = _label(self.named.name)  # Of the encoding in use, once some text has been read.
 
-    @classmethod
-    def of(cls, source: Source, encoding: str = "", advice: str = ADVICE) -> Self:
-        codec = encoding or _codec(source, advice)
-        try:
-            io.TextIOWrapper(io.BytesIO(), codec)
-        except (LookupError, ValueError):
-            raise Problem(f"“{encoding}” is not a known encoding. Try utf-8, utf-16 or windows-1252.") from None
-        return cls(source, codec, encoding or ENCODINGS[codec], advice)
-
-    @contextmanager
-    def open(self, newline: str) -> Iterator[TextIO]:
-        """The text after any byte-order mark. Bytes that don't decode refuse the file."""
-        try:
-            with io.TextIOWrapper(self.source(), self.codec, newline=newline) as stream:
-                if stream.read(1) != "\ufeff":
-                    stream.seek(0)
-                yield stream
-        except UnicodeError:
-            raise Problem(f"Line {self._bad_line():,} is not valid {self.label}. {self.advice}") from None
+    def open(self, newline: str) -> TextIO:
+        return io.TextIOWrapper(io.BufferedReader(_AsUtf8(self.blocks()), BLOCK), "utf-8", newline=newline)
 
     def head(self) -> str:
         with self.open("") as stream:
             return stream.read(4 * BLOCK)
 
-    def _bad_line(self) -> int:
-        line = 1
-        with io.TextIOWrapper(self.source(), self.codec, errors="batchops.mark") as stream:
+    def blocks(self) -> Generator[str, None, None]:
+        """The text, a piece at a time. Bytes that do not decode refuse the file."""
+        feeds = returns = 0
+        with self.source() as stream:
             try:
-                while block := stream.read(BLOCK):
-                    before, found, _ = block.partition(_MARK)
-                    line += before.count("\n")
-                    if found:
-                        break
-            except UnicodeError:  # UTF-16 without its mark fails before any error handler is asked.
-                pass
-        return line
+                chunks = iter(partial(stream.read, BLOCK), b"")
+                blocks, encoding = webencodings.iter_decode(chunks, self.named, errors="strict")
+                self.label = _label(encoding.name)
+                for block in blocks:
+                    feeds += block.count("\n")
+                    returns += 0 if feeds else block.count("\r")
+                    yield block
+            except UnicodeDecodeError as error:
+                raise self._refusal(error, feeds, returns) from None
+            except UnicodeError:
+                raise WrongEncoding(f"The file is not valid {self.label}.") from None
+
+    def _refusal(self, error: UnicodeDecodeError, feeds: int, returns: int) -> WrongEncoding:
+        unicode = error.encoding.startswith("utf")  # Then a byte-order mark may have chosen it.
+        codec = error.encoding if unicode else self.named.codec_info.name
+        before, after = (
+            part.decode(codec, "replace") for part in (error.object[: error.start], error.object[error.start :])
+        )
+        line = 1 + (feeds + before.count("\n") or returns + before.count("\r"))
+        refusal = WrongEncoding(f"Line {line:,} is not valid {_label(codec) if unicode else self.label}.")
+        refusal.excerpt = re.split("[\r\n]", before[-100:])[-1] + re.split("[\r\n]", after[:100])[0]
+        return refusal
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str = "") -> str:
     """All of a small file."""
-    with Text.of(lambda: path.open("rb"), advice="Save it as UTF-8.").open("") as stream:
-        return stream.read()
+    return "".join(Text(lambda: path.open("rb"), encoding).blocks())
 
 
-def _codec(source: Source, advice: str) -> str:
-    # Without the library's scores, which take some UTF-8 for Windows-1252, and refuse a list of prices in pounds.
-    matches = from_bytes(_sample(source), cp_isolation=list(ENCODINGS), threshold=inf, preemptive_behaviour=False)
-    match = min(matches, key=lambda match: list(ENCODINGS).index(match.encoding), default=None)
-    if match is None or (match.encoding == "cp1252" and _GARBLED.search(str(match))):
-        raise Problem(f"The file is not text in UTF-8, UTF-16 or Windows-1252, or mixes them. {advice}")
-    return match.encoding
+def _label(name: str) -> str:
+    if name.startswith("utf-16"):
+        return "UTF-16"
+    return name.capitalize() if name.startswith(("windows", "mac")) else name.upper()
 
 
-def _sample(source: Source) -> bytes:
-    """A UTF-16 mark, or else the first block that is not plain ASCII: a large file cannot be handed over whole."""
-    with source() as stream:
-        block = next(filterfalse(bytes.isascii, iter(partial(stream.read, BLOCK), b"")), b"")
-        if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return block[:2]
-        return block + re.sub(rb"(?s)[^\x80-\xbf].*", b"", stream.read(3))  # To the end of its last character.
+class _AsUtf8(io.RawIOBase):
+    """Decoded text as a stream of UTF-8, so that `io` can split it into lines of a bounded length."""
+
+    def __init__(self, blocks: Generator[str, None, None]) -> None:
+        self.blocks, self.left = blocks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        left = self.left or memoryview(next(self.blocks, "").encode())
+        size = min(len(left), len(buffer))
+        buffer[:size], self.left = left[:size], left[size:]
+        return size
+
+    def close(self) -> None:
+        self.blocks.close()
+        super().close()

@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from msgspec import Raw
 
 from ledger.errors import Flaw
+from ledger.intake.files import dates
 from ledger.intake.files.objects import fault_in
 from ledger.payloads import parse
+
+Types = dict[str, set[str]]  # By field: its JSON types, where "date" and "date-time" are kinds of their own.
 
 ABSENT: Any = object()  # An empty cell whose field can be neither text nor null.
 
@@ -25,9 +29,15 @@ _GROUPED = re.compile(r"([-+]?[1-9][0-9]{0,2}([.,' \xa0\u202f])[0-9]{3}(?:\2[0-9
 _TWO_READINGS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
 
 
-def field_types(schema: dict[str, Any] | None) -> dict[str, set[str]]:
+def parse_schema(text: str) -> dict[str, Any] | None:
+    """A destination's schema, unless it has none or one that is only `true` or `false`."""
+    schema = parse(text) if text else None
+    return schema if isinstance(schema, dict) else None
+
+
+def field_types(schema: dict[str, Any] | None) -> Types:
     """The JSON types that each top-level property may have. An empty set means that the schema doesn't say."""
-    types: dict[str, set[str]] = {}
+    types: Types = {}
     for part in _parts(schema, schema, set()):
         for name in part.get("required", ()):
             types.setdefault(name, set())
@@ -36,9 +46,19 @@ def field_types(schema: dict[str, Any] | None) -> dict[str, set[str]]:
             for option in _parts(rule, schema, set()):
                 stated = option.get("type", [])
                 values = [option["const"]] if "const" in option else option.get("enum", [])
-                allowed.update([stated] if isinstance(stated, str) else stated)
-                allowed.update(_TYPE_NAMES.get(type(value), "number") for value in values)
+                kinds = {stated} if isinstance(stated, str) else set(stated)
+                if (form := option.get("format")) in (dates.DATE, dates.DATE_TIME):
+                    kinds = kinds - {"string"} | {form}
+                allowed.update(kinds, (type_of(value) for value in values))
     return types
+
+
+def type_of(value: Any) -> str:
+    return _TYPE_NAMES.get(type(value), "number")
+
+
+def date_format(types: set[str]) -> str:
+    return next((form for form in (dates.DATE, dates.DATE_TIME) if form in types), "")
 
 
 def _parts(rule: Any, root: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
@@ -66,6 +86,7 @@ def converter(types: set[str], doubtful: str) -> Callable[[str], Any] | None:
         return None
     empty = None if "null" in types else ABSENT
     numeric, fractions, truth = bool(types & {"integer", "number"}), "number" in types, "boolean" in types
+    forms = [form for form in (dates.DATE, dates.DATE_TIME) if form in types]
 
     def convert(cell: str) -> Any:
         text = cell.strip()
@@ -81,6 +102,10 @@ def converter(types: set[str], doubtful: str) -> Callable[[str], Any] | None:
                 return int(number)
         if truth and text.lower() in _TRUTH:
             return _TRUTH[text.lower()]
+        for form in forms:
+            with suppress(dates.Ambiguous):
+                if spelt := dates.convert(text, form):
+                    return spelt
         if text[0] in "[{" or text == "null":
             try:
                 value = parse(text)

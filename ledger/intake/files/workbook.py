@@ -1,31 +1,28 @@
 """Reads XLSX workbooks."""
 
 import datetime
-import re
 import zipfile
 import zlib
 from collections.abc import Iterator
 from decimal import Decimal
-from typing import IO, Any
+from tempfile import NamedTemporaryFile
+from typing import Any, NamedTuple
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from ledger.errors import Problem
-from ledger.intake.files import limits
+from ledger.intake.files.columns import SheetCells
 from ledger.intake.files.header import Record, filled, find_header, first_rows, names_id
+from ledger.intake.files.package import NEGATIVE, Package
 from ledger.intake.files.table import Table
 from ledger.intake.files.text import Source
+from ledger.text import plural
 
-_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?(?<=\s)r=["']([A-Z]{1,7})([0-9]{1,10})["'][^<>]{0,200}(?<!/)>""")
-# A program that writes a formula leaves its result out. Only a text result can really be empty.
-_UNCALCULATED = re.compile(rb'<c r="([A-Z0-9]+)"(?: s="[0-9]+"| t="n")*><f[^<>]*>[^<>]*</f>(?:<v ?/>|<v></v>)?</c>')
 _DIGITS = 15  # What a spreadsheet keeps of a number. Any more are noise from binary fractions.
-
-
-class _Spoilt(list[str]):
-    """A row with a cell that has lost its value."""
-
-    error = ""
+_BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
+_BAD_XML = (CalamineError, ParseError, ExpatError, LookupError, ValueError)
 
 
 class Workbook(Table):
@@ -34,19 +31,21 @@ class Workbook(Table):
 
     def __init__(self, source: Source, schema: dict[str, Any] | None, id_field: str) -> None:
         self.notes = []
-        try:
-            _check_package(source)
-            with source() as stream, CalamineWorkbook.from_filelike(stream) as book:
-                self.sheet = self._choose(book, id_field)
-        except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-            raise Problem(f"The workbook is damaged ({error}). Save it again as XLSX or CSV.") from None
+        with NamedTemporaryFile(suffix=".xlsx") as copy:
+            try:
+                with source() as stream, zipfile.ZipFile(stream) as archive:
+                    package = Package(archive)
+                    self.codes, self.facts = package.codes, package.repack(copy)
+                with CalamineWorkbook.from_path(copy.name) as book:
+                    self.sheet = self._choose(book, id_field)
+            except (*_BAD_ZIP, *_BAD_XML) as error:
+                raise Problem(f"The workbook is damaged ({error}). Save it again as XLSX or CSV.") from None
         super().__init__(schema, id_field)
+        if hidden := self.facts[self.sheet.name].hidden_rows:
+            self.notes.append(f"The sheet hides or filters out {plural(hidden, 'row')}. Hidden rows are read too.")
 
-    def records(self) -> Iterator[Record]:
-        return _records(self.sheet)
-
-    def fault(self, cells: list[str]) -> str:
-        return cells.error if isinstance(cells, _Spoilt) else super().fault(cells)
+    def records(self, width: int = 0) -> Iterator[Record]:
+        return self._records(self.sheet)
 
     def _choose(self, book: CalamineWorkbook, id_field: str) -> CalamineSheet:
         """The visible sheet that looks most like data. A tie is refused, as reading one would drop the other."""
@@ -60,7 +59,7 @@ class Workbook(Table):
                 self.notes.append(f"The hidden sheet “{entry.name}” was skipped.")
                 continue
             sheet = book.get_sheet_by_name(entry.name, load_merged_cells=True)
-            if not (head := first_rows(_records(sheet))):
+            if not (head := first_rows(self._records(sheet))):
                 continue
             header = head[find_header(head, id_field)][1]
             score = names_id(header, id_field), filled(header) > 1
@@ -77,74 +76,55 @@ class Workbook(Table):
         self.notes += [f"The sheet “{name}” was skipped, and “{chosen.name}” read." for name in others]
         return chosen
 
+    def _records(self, sheet: CalamineSheet) -> Iterator[Record]:
+        if sheet.start is None:
+            return
+        margin = [""] * sheet.start[1]  # calamine keeps the empty rows above a table, but not the columns to its left.
+        marked = self.facts[sheet.name].marks.items()
+        merged: dict[int, list[tuple[int, int]]] = {}
+        for (top, column), (bottom, _) in sheet.merged_cell_ranges:
+            merged.setdefault(top + 1, []).append((column, bottom + 1))
+        spanning: dict[int, tuple[Any, int]] = {}  # By column: a merged cell's value, and the last line it covers.
+        for line, found in _values(sheet):
+            values: list[Any] = [*margin, *found]
+            for column, marks in marked:
+                if line < len(marks) and marks[line] and column < len(values):
+                    values[column] = self._as_shown(values[column], marks[line])
+            if spanning and any(value != "" for value in found):
+                spanning = {column: span for column, span in spanning.items() if span[1] >= line}
+                for column, (value, _) in spanning.items():
+                    values[column] = value
+            for column, last in merged.get(line, ()):
+                if column < len(values):
+                    spanning[column] = values[column], last
+            yield line, _cells(values)
 
-def _check_package(source: Source) -> None:
-    with source() as package, zipfile.ZipFile(package) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise Problem("The file is a ZIP archive or another kind of document, not an XLSX workbook.")
-        if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:
-            raise Problem(
-                f"Unpacked, the workbook is larger than the limit of {limits.in_mib(limits.WORKBOOK_BYTES)}. "
-                "Save it as CSV."
-            )
-        for member in archive.infolist():
-            with archive.open(member) as stream:
-                _check_cells(stream)
-
-
-def _check_cells(stream: IO[bytes]) -> None:
-    """Finds what calamine cannot cope with.
-
-    For one stray value in a far corner it would allocate the whole grid, which aborts the process. A formula
-    without a result it would read as an empty cell.
-    """
-    height, width, tail = 0, 0, b""
-    while block := stream.read(limits.MIB):
-        if cells := _CELL.findall(tail + block):
-            columns, lines = zip(*cells, strict=True)
-            height = max(height, *map(int, set(lines)))
-            width = max(width, *map(_column_number, set(columns)))
-        if height * width > limits.SHEET_CELLS:
-            raise Problem(
-                f"A sheet reaches row {height:,} and column {width:,}, past the limit of {limits.SHEET_CELLS:,} "
-                "cells. Clear any stray cells, or save it as CSV."
-            )
-        if b"</f>" in block and (formula := _UNCALCULATED.search(tail + block)):
-            raise Problem(
-                f"The formula in {formula[1].decode()} has never been calculated. "
-                "Open the workbook in a spreadsheet and save it again."
-            )
-        tail = block[-500:]
+    def _as_shown(self, value: Any, mark: int) -> Any:
+        if mark == NEGATIVE:
+            # calamine makes a time of day of a negative date.
+            return _NegativeDate() if isinstance(value, datetime.date | datetime.time) else value
+        if type(value) in (float, int) and value < 10**_DIGITS and value == int(value):
+            return _Code(self.codes[mark - 1](int(value)), int(value))
+        return value
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters)))
+class _Code(NamedTuple):
+    shown: str
+    number: int
 
 
-def _records(sheet: CalamineSheet) -> Iterator[Record]:
-    if sheet.start is None:
-        return
-    margin = [""] * sheet.start[1]  # calamine keeps the empty rows above a table, but not the columns to its left.
-    merged: dict[int, list[tuple[int, int]]] = {}
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges:
-        merged.setdefault(top + 1, []).append((column, bottom + 1))
-    spanning: dict[int, tuple[Any, int]] = {}  # By column: a merged cell's value, and the last line it covers.
-    for line, found in _values(sheet):
-        values: list[Any] = [*margin, *found]
-        if spanning and any(value != "" for value in found):
-            spanning = {column: span for column, span in spanning.items() if span[1] >= line}
-            for column, (value, _) in spanning.items():
-                values[column] = value
-        for column, last in merged.get(line, ()):
-            if column < len(values):
-                spanning[column] = values[column], last
-        cells = [value if type(value) is str else _text(value) for value in values]
-        for value in values:
-            if type(value) is not str and (error := _loss(value)):
-                cells = _Spoilt(cells)
-                cells.error = error
-                break
-        yield line, cells
+class _NegativeDate:
+    pass
+
+
+def _cells(values: list[Any]) -> list[str]:
+    cells = [value if type(value) is str else _text(value) for value in values]
+    if not any(type(value) is _Code or _loss(value) for value in values if type(value) is not str):
+        return cells
+    row = SheetCells(cells)
+    row.error = next(filter(None, map(_loss, values)), "")
+    row.numbers = {column: str(value.number) for column, value in enumerate(values) if type(value) is _Code}
+    return row
 
 
 def _values(sheet: CalamineSheet) -> Iterator[tuple[int, list[Any]]]:
@@ -166,6 +146,8 @@ def _values(sheet: CalamineSheet) -> Iterator[tuple[int, list[Any]]]:
 def _loss(value: Any) -> str:
     if type(value) is CellError:
         return f"A cell holds the spreadsheet error {value.value}."
+    if type(value) is _NegativeDate:
+        return "A cell is formatted as a date but holds a negative number, which a spreadsheet shows as ####."
     if type(value) in (float, int) and not abs(value) < 10**_DIGITS:
         return (
             f"A spreadsheet keeps {_DIGITS} digits of a number, so {_text(value)[:40]} may have been rounded. "
@@ -187,4 +169,8 @@ def _text(value: Any) -> str:
             return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         case CellError():
             return value.value
+        case _Code():
+            return value.shown
+        case _NegativeDate():
+            return "####"
     return str(value)

@@ -6,8 +6,10 @@ from ledger import actions
 from ledger.corrections import samples, sheet_import
 from ledger.corrections.sheet_import import LISTED
 from ledger.errors import Problem
+from ledger.intake.options import advising
 from ledger.management import base
 from ledger.management.choosing import see_through
+from ledger.management.reading import ADVICE, add_options, options_from
 from ledger.models import Action, Destination
 from ledger.roles import Actor
 from ledger.text import plural, storable
@@ -19,8 +21,7 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="the destination")
         parser.add_argument("file", help="- is standard input")
-        parser.add_argument("--id-field", default="", help="the field that holds the event ID, unless it is an export")
-        parser.add_argument("--encoding", default="", help="such as cp1250, if it is not UTF-8, UTF-16 or cp1252")
+        add_options(parser)
         parser.add_argument("--reason", default="", help="kept in each record's history")
         parser.add_argument(
             "--accept", action="append", default=[], metavar="COLUMN", help="apply its cells although they look mangled"
@@ -32,9 +33,9 @@ class Command(base.Command):
 
     def handle(self, name: str, file: str, reason: str, yes: bool, **options: Any) -> None:
         actor, shown = Actor.at_terminal(), "standard input" if file == "-" else Path(file).name
-        reading = {key: options[key] for key in ("accept", "accept_stale", "id_field", "encoding")}
-        with base.input_file(file) as path, self.progress("Checking") as show:
-            back = sheet_import.Return(path, shown, Destination.named(name), **reading)
+        accepted = options["accept"], options["accept_stale"]
+        with base.input_file(file) as path, self.progress("Checking") as show, advising(ADVICE):
+            back = sheet_import.Return(path, shown, Destination.named(name), *accepted, options_from(options))
             previewing = back.preview(actor)
             for done in previewing.progress:
                 show(done, None)

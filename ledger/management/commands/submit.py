@@ -9,8 +9,12 @@ from ledger.db.snapshot import snapshot
 from ledger.delivery.backlog import waiting_destinations
 from ledger.errors import Problem
 from ledger.intake import files, imports, take
+from ledger.intake.options import advising
 from ledger.management import base
+from ledger.management.reading import ADVICE, add_options, options_from
 from ledger.models import Destination, Heartbeat, Import, State, Tally
+from ledger.queries.imports import Account, accounts
+from ledger.queries.rejections import with_reasons
 from ledger.roles import Actor
 from ledger.text import counts_in_words, plural, printable
 
@@ -24,15 +28,15 @@ class Command(base.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name", help="the destination")
         parser.add_argument("file", help="- is standard input")
-        parser.add_argument("--id-field", default="", help="the field that holds the event ID")
-        parser.add_argument("--encoding", default="", help="such as cp1250, if it is not UTF-8, UTF-16 or cp1252")
+        add_options(parser)
         parser.add_argument("--dry-run", action="store_true", help="say what would happen, and change nothing")
-        parser.add_argument("--wait", action="store_true", help="wait until the workers have sent its records")
+        parser.add_argument("--wait", action="store_true", help="wait for the outcomes, and fail unless all succeeded")
 
-    def handle(self, name: str, file: str, id_field: str, encoding: str, **options: Any) -> None:
-        destination = Destination.named(name)
-        with base.input_file(file) as path:
-            reading = imports.read(destination, path, file, id_field, encoding)
+    def handle(self, name: str, file: str, **options: Any) -> None:
+        destination, read_as = Destination.named(name), options_from(options)
+        id_field = read_as.id_field
+        with base.input_file(file) as path, advising(ADVICE):
+            reading = imports.read(destination, path, file, read_as)
             rows = imports.check(destination, reading, id_field)
             self.say(
                 " ".join((f"Read as {', '.join(filter(None, (reading.format, reading.encoding)))}.", *reading.notes))
@@ -40,16 +44,22 @@ class Command(base.Command):
             if options["dry_run"]:
                 self.rehearse(destination, reading, id_field)
                 return
-            mark = imports.fingerprint(path, id_field, encoding)
+            mark = imports.fingerprint(path, read_as)
             shown = "standard input" if file == "-" else Path(file).name
             imported = imports.begin(destination, shown, rows, mark, Actor.at_terminal())
             self.load(imported, reading, id_field)
         counts = imports.counts(imported)
         self.say(f"Import {imported.pk}: {imports.in_words(counts)}")
-        if options["wait"]:
-            self.wait(imported)
-            counts = imports.counts(imported)
-        self.conclude(counts, list(imported.rejections.order_by("id").values_list("line", "reason")[:SHOWN]))
+        faults = list(with_reasons(imported.rejections.order_by("id")).values_list("line", "why")[:SHOWN])
+        try:
+            account = self.wait(imported) if options["wait"] else accounts([imported])[0]
+        finally:
+            self.show_faults(faults)
+        if account.earlier_failures:
+            self.say(f"Its duplicates have {plural(account.earlier_failures, 'open failure')} from earlier imports.")
+        self.conclude(account.counts)
+        if options["wait"] and account.ended_badly:
+            raise Problem(f"{plural(account.ended_badly, 'record')} did not succeed.")
 
     def load(self, imported: Import, reading: files.Reading, id_field: str) -> None:
         with self.progress("Taking in") as show:
@@ -63,34 +73,41 @@ class Command(base.Command):
     def rehearse(self, destination: Destination, reading: files.Reading, id_field: str) -> None:
         counts, faults = Counter[str](), list[tuple[int, str]]()
         for item in imports.rehearse(destination, reading.rows(), id_field):
-            state = State.INVALID if item.taken.code else State.PENDING
-            counts.update(("read", state if item.taken.result == take.NEW else item.taken.result))
+            counts.update(("read", imports.outcome(item.taken)))
             if item.taken.code and len(faults) < SHOWN:
                 faults.append((item.row.line, item.taken.reason))
         self.say(f"Nothing was changed. {imports.in_words(counts)}")
-        self.conclude(counts, faults)
+        self.show_faults(faults)
+        self.conclude(counts)
 
-    def conclude(self, counts: Counter[str], faults: Sequence[tuple[int, str]]) -> None:
-        if counts[State.INVALID]:
-            self.say(f"Invalid, and in need of correction: {plural(counts[State.INVALID], 'new record')}.")
+    def show_faults(self, faults: Sequence[tuple[int, str]]) -> None:
         for line, reason in faults:
             self.stderr.write(printable(f"Line {line}: {reason}"))
+
+    def conclude(self, counts: Counter[str]) -> None:
+        if counts[State.INVALID]:
+            self.say(f"Invalid, and in need of correction: {plural(counts[State.INVALID], 'new record')}.")
         if counts[take.REJECTED]:
             raise Problem(f"Rejected {plural(counts[take.REJECTED], 'row')}.")
 
-    def wait(self, imported: Import) -> None:
+    def wait(self, imported: Import) -> Account:
+        """Until its records, and the earlier ones that it repeats, can go no further by themselves."""
         began = monotonic()
         with self.progress("Sending") as show:
-            while under_way := sum((counts := imports.counts(imported))[state] for state in State.UNDER_WAY):
-                total = sum(counts[state] for state in State.ALL)
-                show(total - under_way, total)
+            while True:
+                looked, account = monotonic(), accounts([imported])[0]
+                states = Counter(account.states) + account.earlier
+                if not (under_way := sum(states[state] for state in State.UNDER_WAY)):
+                    break
+                show(states.total() - under_way, states.total())
                 worker = Heartbeat.objects.filter(name=Heartbeat.WORKER).first()
                 if not (worker and worker.alive) and monotonic() - began > WORKER_PATIENCE:
                     raise Problem("No worker is running. The records are kept: run `batchops up` or `batchops drain`.")
                 if why := _stuck(imported):
                     raise Problem(f"{plural(under_way, 'record')} cannot go yet: {why}.")
-                sleep(0.2)
-        self.say(f"Its records: {counts_in_words({state: counts[state] for state in State.ALL}) or 'none'}.")
+                sleep(max(0.2, 5 * (monotonic() - looked)))  # Many duplicates are slow to count.
+        self.say(f"Its records: {counts_in_words({state: states[state] for state in State.ALL}) or 'none'}.")
+        return account
 
 
 def _stuck(imported: Import) -> str:
@@ -100,4 +117,8 @@ def _stuck(imported: Import) -> str:
     with snapshot():
         sending = Tally.totals(Tally.STATE, destination=destination)[State.SENDING]
         moving = sending or any(found.name == destination.name for found in waiting_destinations())
-        return "" if moving or not imports.counts(imported)[State.PENDING] else "a failure holds back their group"
+        if moving:
+            return ""
+        account = accounts([imported])[0]
+        pending = account.counts[State.PENDING] + account.earlier[State.PENDING]
+        return "a failure holds back their group" if pending else ""

@@ -1,14 +1,15 @@
 import pytest
 
 from ledger.intake import files
+from ledger.intake.options import ReadOptions
 
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, name="orders.csv", **options):
+    def read(content, name="orders.csv", schema=None, usual_encoding="", **options):
         path = tmp_path / "upload"
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return files.read(path, name, **options)
+        return files.read(path, name, ReadOptions(**options), ReadOptions(encoding=usual_encoding), schema)
 
     return read
 

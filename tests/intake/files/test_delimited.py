@@ -7,6 +7,7 @@ import pytest
 
 from ledger.errors import Problem
 from ledger.intake.files import limits
+from ledger.intake.options import BrokenQuote, DoubtfulQuote
 
 EXPECTED = ['{"id":"007","name":"Stone, Bob"}', '{"id":"8","name":"Ann"}']
 
@@ -27,6 +28,8 @@ EXPECTED = ['{"id":"007","name":"Stone, Bob"}', '{"id":"8","name":"Ann"}']
         "Orders, March, final\nid;name\n007;Stone, Bob\n8;Ann\n",
         '# Exported: 1 May, 2026\nid,name\n007,"Stone, Bob"\n8,Ann\n',
         '\n id , name\n\n007,"Stone, Bob"\n  \n8,Ann\n,\n',
+        ',id,name\n0,007,"Stone, Bob"\n1,8,Ann\n',
+        '"","id","name"\n"1","007","Stone, Bob"\n"2","8","Ann"\n',
         ',id,name,\n,007,"Stone, Bob",\n,8,Ann,\n',
     ],
 )
@@ -49,7 +52,7 @@ def test_any_cells_survive_a_round_trip(rows):
         out = io.StringIO()
         quoting = chance.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])
         csv.writer(out, delimiter=chance.choice(",;\t"), quoting=quoting).writerows([names, *table])
-        found = rows(out.getvalue().encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"])), "-")
+        found = rows(out.getvalue().encode(chance.choice(["utf-8", "utf-8-sig", "utf-16"])), "-", quotes=True)
         expected = [dict(zip(names, cells, strict=True)) for cells in table]
         assert [json.loads(row.payload) for row in found] == [row.document for row in found] == expected
 
@@ -102,6 +105,43 @@ def test_one_bad_row_is_rejected_alone(rows, line, cause):
 def test_what_leaves_other_rows_uncertain_refuses_the_file(read, content, message):
     with pytest.raises(Problem, match=message):
         read(content).count()
+
+
+@pytest.mark.parametrize("mark", "\t,;|")
+@pytest.mark.parametrize("between", [[], ["2,Stool,9"], ["2,Stool", "", "2b,Bench,7"]])
+def test_a_stray_quote_that_swallows_rows_is_refused_until_someone_says(read, rows, mark, between):
+    content = "\n".join(["id,title,n", '1,"Shelf,4', *between, '3,Board 36",5', "4,Lamp,6"]).replace(",", mark)
+    with pytest.raises(DoubtfulQuote, match=f"line 2 takes in all up to line {3 + len(between)}"):
+        read(content).count()
+    apart = [row.document["title"] for row in rows(content, quotes=False) if row.document]
+    assert (apart[0], *apart[-2:]) == ('"Shelf', 'Board 36"', "Lamp")
+    assert [row.document["id"] for row in rows(content, quotes=True)] == ["1", "4"]
+
+
+@pytest.mark.parametrize("cell", ["12 Elm St\nSpringfield, IL", "one\ntwo", '{\n"a":1,\n"b":2\n}'])
+@pytest.mark.parametrize("mark", "\t,;")
+def test_an_ordinary_cell_of_several_lines_is_read(rows, cell, mark):
+    quoted = cell.replace('"', '""')
+    assert [row.document["a"] for row in rows(f'id{mark}a\n1{mark}"{quoted}"\n')] == [cell]
+
+
+def test_a_quoted_word_needs_no_quotes(read, payloads):
+    content = 'id\ttitle\n5\t"Blue" mug\n'
+    with pytest.raises(BrokenQuote, match="line 2"):
+        read(content)
+    assert payloads(content, quotes=False) == [r'{"id":"5","title":"\"Blue\" mug"}']
+
+
+def test_a_first_column_with_no_name_is_noted(read):
+    assert "first column has no name" in read(",id\n0,a\n").notes[0]
+    with pytest.raises(Problem, match="Column 1 has a value on line 3"):
+        read(",id\n,a\nnote,b\n").count()
+
+
+def test_a_large_cell_is_read_whatever_the_hosts_limit(rows):
+    assert csv.field_size_limit() == 131_072  # Python's own.
+    assert len(rows(f"id,a\n1,{'x' * 200_000}\n")[0].document["a"]) == 200_000
+    assert csv.field_size_limit() == 131_072
 
 
 def test_a_row_past_the_size_limit_is_rejected_alone(rows, monkeypatch):

@@ -3,9 +3,11 @@ import random
 
 import pytest
 
+from ledger import charsets
 from ledger.errors import Problem
 from ledger.intake import files
 from ledger.intake.files import limits
+from ledger.intake.options import WrongEncoding
 from ledger.management.base import key_values
 
 TABLE = "id,name,price\n1,José García,£12.50\n2,Müller – Größe,5 €\n"
@@ -19,18 +21,11 @@ EXPECTED = ['{"id":"1","name":"José García","price":"£12.50"}', '{"id":"2","n
         (TABLE.encode("utf-8-sig"), "UTF-8"),
         (("\ufeff" + TABLE).encode("utf-16-le"), "UTF-16"),
         (("\ufeff" + TABLE).encode("utf-16-be"), "UTF-16"),
-        (TABLE.encode("cp1252"), "Windows-1252"),
     ],
 )
-def test_each_usual_encoding_gives_the_same_records(read, payloads, content, label):
+def test_each_form_of_unicode_gives_the_same_records(read, payloads, content, label):
     assert payloads(content) == EXPECTED
     assert read(content).encoding == label
-
-
-@pytest.mark.parametrize("codec", ["utf-8", "cp1252"])
-def test_a_lone_accent_near_the_end_is_read_right(payloads, codec):
-    content = "id,name\n" + f"1,{'plain ' * 200}\n" * 2000 + "2,Zoë\n"
-    assert payloads(content.encode(codec))[-1] == '{"id":"2","name":"Zoë"}'
 
 
 def test_utf8_is_never_misread_however_odd_it_looks(payloads):
@@ -43,39 +38,67 @@ def test_utf8_is_never_misread_however_odd_it_looks(payloads):
 
 
 @pytest.mark.parametrize("shift", range(4))
-def test_a_character_cut_by_the_end_of_the_sample_is_harmless(payloads, shift):
+def test_a_character_cut_by_the_end_of_a_block_is_harmless(payloads, shift):
     line = f'{{"id":"{"x" * shift}{"😀" * 300_000}"}}'
     assert payloads(line, "-") == [line]
 
 
-def test_another_code_page_is_refused_until_it_is_named(read, payloads):
-    content = "id,name\n1,Иван Петров\n2,Мария Иванова\n".encode("cp1251")
-    with pytest.raises(Problem, match="--encoding"):
+@pytest.mark.parametrize(
+    ("word", "codec", "name"),
+    [
+        ("Łódź", "cp1250", "windows-1250"),
+        ("Łódź", "cp1250", "cp1250"),
+        ("Zoë 5 €", "cp1252", "Windows-1252"),
+        ("Zoë 5 €", "cp1252", "latin-1"),
+        ("Иван", "cp1251", "windows-1251"),
+        ("Größe", "cp850", "cp850"),
+        ("Größe", "mac-roman", "mac-roman"),
+        ("山田", "cp932", "shift_jis"),
+    ],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_code_page_is_refused_until_it_is_named(read, payloads, word, codec, name, end):
+    content = f"id,name{end}1,Ann{end}2,{word}{end}".encode(codec)
+    with pytest.raises(WrongEncoding, match="Line 3 is not valid UTF-8") as refusal:
         read(content)
-    assert payloads(content, encoding="windows-1251")[0] == '{"id":"1","name":"Иван Петров"}'
+    assert refusal.value.excerpt.startswith("2,")
+    assert payloads(content, encoding=name)[1] == payloads(content, usual_encoding=name)[1]
+    assert payloads(content, encoding=name)[1] == f'{{"id":"2","name":"{word}"}}'
 
 
-@pytest.mark.parametrize("cell", ["£5", "12\xa0345\xa0€", "½ kg ±1°", "É", "ÅÄÖ", "SÃO JOÃO", "Väinö Määttä", "• — •"])
-def test_windows_1252_is_read_however_dense_its_symbols(payloads, cell):
-    assert payloads(("id,a\n" + f"1,{cell}\n" * 50).encode("cp1252")) == [f'{{"id":"1","a":"{cell}"}}'] * 50
+@pytest.mark.parametrize("name", charsets.COMMON)
+def test_each_encoding_that_pages_offer_is_read(payloads, name):
+    assert payloads("id\n1\n".encode(name), encoding=name) == ['{"id":"1"}']
 
 
-@pytest.mark.parametrize(("name", "codec"), [("Иван", "cp1251"), ("Γιώργος", "cp1253"), ("שלום", "cp1255")])
-def test_one_word_in_another_alphabet_is_not_taken_for_windows_1252(read, name, codec):
-    with pytest.raises(Problem, match="--encoding"):
-        read(f"id,name,note\n1,{name},{'an ordinary line of text ' * 20}\n".encode(codec))
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrules_the_named_encoding(payloads, codec):
+    assert payloads(TABLE.encode(codec), encoding="windows-1250") == EXPECTED
 
 
-@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_a_schema_file_is_decoded_like_any_other(tmp_path, codec):
+def test_a_destinations_encoding_gives_way_to_the_files_own_and_to_json(payloads):
+    assert payloads(TABLE, encoding="utf-8", usual_encoding="windows-1250") == EXPECTED
+    assert payloads("\n".join(EXPECTED), "-", usual_encoding="windows-1250") == EXPECTED
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_schema_file_is_unicode(tmp_path, codec):
     (path := tmp_path / "schema.json").write_text(schema := '{"enum": ["Köln", "5 €"]}', codec)
     assert key_values([f"schema=@{path}"]) == {"schema": schema}
+    path.write_text(schema, "cp1252")
+    with pytest.raises(Problem, match=r"Line 1 is not valid UTF-8\. Save it as UTF-8\.$"):
+        key_values([f"schema=@{path}"])
 
 
-def test_joined_files_in_two_encodings_are_refused(read):
-    plain = "a long and ordinary line of text " * 5
-    with pytest.raises(Problem, match="mixes them"):
-        read(f"id,name\n1,José {plain}\n".encode() + f"2,Zoë {plain}\n".encode("cp1252"))
+def test_a_requests_body_is_unicode():
+    assert [row.payload for row in files.rows_from_ndjson(EXPECTED[0].encode("utf-16"))] == EXPECTED[:1]
+    with pytest.raises(Problem, match=r"Line 1 is not valid UTF-8\. Send the request's body as UTF-8\."):
+        files.rows_from_ndjson(EXPECTED[0].encode("cp1252"))
+
+
+def test_utf16_that_was_cut_short_is_refused(read):
+    with pytest.raises(WrongEncoding, match="Line 3 is not valid UTF-16"):
+        read(TABLE.encode("utf-16")[:-1])
 
 
 def test_a_bad_byte_far_down_is_refused_with_its_line(read):
@@ -96,7 +119,6 @@ def test_an_unknown_encoding_is_a_problem(read, encoding):
         (gzip.compress(b"id\n1\n", mtime=0), "gzip"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "old Excel workbook"),
         (b"<html><table></table></html>", "HTML"),
-        ("id\n1\n".encode("utf-16-le"), "without a byte-order mark"),
         (b"PK\x03\x04cut short", "damaged"),
     ],
 )

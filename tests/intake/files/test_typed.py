@@ -69,6 +69,44 @@ def test_types_are_found_through_references_and_alternatives(typed, rule):
     assert typed("5", rule, **{"$defs": {"n": {"type": "integer", "allOf": [{"$ref": "#/$defs/n"}]}}}) == "5"
 
 
+DATE, TIME = ({"type": "string", "format": form} for form in ("date", "date-time"))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("2026-01-31", " 2026/1/31", "20260131", "31/01/2026", "1/31/2026", "31.1.2026", "31. 1. 2026", "31-Jan-2026"),
+        *("January 31, 2026", "Sat, 31st Jan 2026", "2026年1月31日", "2026-01-31 00:00:00", "1/31/2026 12:00 AM"),
+    ],
+)
+def test_a_date_with_one_meaning_converts(typed, cell):
+    assert typed(cell, DATE) == '"2026-01-31"'
+
+
+@pytest.mark.parametrize(
+    "cell", ["01/02/2026", "1.2.2026", "31/01/26", "30/02/2026", "2026-01-31 09:30", "46053", "soon"]
+)
+def test_any_other_date_stays_text(typed, cell):
+    assert typed(cell, DATE) == f'"{cell}"'
+
+
+@pytest.mark.parametrize(
+    ("rule", "cell", "expected"),
+    [
+        (DATE, "02/02/2026", '"2026-02-02"'),
+        (DATE, "", ""),
+        ({"anyOf": [DATE, {"type": "null"}]}, "", "null"),
+        ({"anyOf": [DATE, {"type": "string"}]}, "31/01/2026", '"31/01/2026"'),
+        (TIME, "2026-01-31T09:30:00.120+01:00", '"2026-01-31T09:30:00.120+01:00"'),
+        (TIME, "2026-01-31 09:30:00+00", '"2026-01-31T09:30:00+00:00"'),
+        (TIME, "31 Jan 2026 9:30 pm UTC", '"2026-01-31T21:30:00Z"'),
+        (TIME, "2026-01-31 09:30", '"2026-01-31 09:30"'),
+    ],
+)
+def test_dates_follow_the_schema(typed, rule, cell, expected):
+    assert typed(cell, rule) == expected
+
+
 def test_numbers_keep_every_digit(payloads):
     chance = random.Random(3)
     numbers = [f"{chance.randint(-(10**30), 10**30)}.{chance.randrange(10**25):025}" for _ in range(200)]

@@ -1,6 +1,8 @@
 import datetime
 import io
 import random
+import struct
+import zipfile
 
 import openpyxl
 import pytest
@@ -23,6 +25,83 @@ def workbook(change=None, **sheets):
     out = io.BytesIO()
     book.save(out)
     return out.getvalue()
+
+
+def formatted(value, number_format):
+    def change(book):
+        book["Data"]["B2"].number_format = number_format
+
+    return workbook(change, Notes=[["Read me"]], Data=[["id", "v"], [1, value]])
+
+
+def repacked(content, rename=str, extra=b"", change=lambda name, data: data, added=()):
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(out, "w") as new:
+        for name, data in ({name: old.read(name) for name in old.namelist()} | dict(added)).items():
+            member = zipfile.ZipInfo(rename(name), (1980, 0, 0, 0, 0, 0))
+            member.extra = extra
+            new.writestr(member, change(name, data), zipfile.ZIP_DEFLATED)
+    return out.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "text"),
+    [
+        (123, "00000", "00123"),
+        (123456, "00000", "123456"),
+        (1234567, "00000\\-0000", "00123-4567"),
+        (7, '"INV-"0000', "INV-0007"),
+        (5551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "555-1234"),
+        (2125551234, "[<=9999999]###\\-####;\\(###\\)\\ ###\\-####", "(212) 555-1234"),
+        (1.5, "00000", "1.5"),
+        (-5, "00000", "-5"),
+        (1234, "#,##0.00", "1234"),
+        (12, '0" kg"', "12"),
+        (0.15, "0%", "0.15"),
+    ],
+)
+def test_a_code_is_read_as_shown_and_an_amount_as_its_value(rows, value, number_format, text):
+    assert rows(formatted(value, number_format))[0].document["v"] == text
+
+
+def test_a_code_is_a_number_where_the_schema_wants_one(payloads):
+    schema = {"properties": {"v": {"type": "integer"}}}
+    assert payloads(formatted(123, "00000"), schema=schema) == ['{"id":"1","v":123}']
+
+
+def test_a_negative_date_rejects_its_row(rows):
+    assert "negative number" in rows(formatted(-3.5, "yyyy-mm-dd"))[0].error
+
+
+def test_hidden_rows_are_read_and_noted(read):
+    def hide(book):
+        book["Data"].row_dimensions[2].hidden = True
+
+    reading = read(workbook(hide, Data=TABLE))
+    assert reading.count() == 1 and "hides or filters out 1 row" in reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    "oddity",
+    [
+        {"extra": struct.pack("<HHBI", 0x5455, 5, 7, 0)},  # Promises three times, and holds one.
+        {"rename": lambda name: name.replace("/", "\\")},
+        {"rename": lambda name: "/" + name},
+        {"rename": str.upper},
+    ],
+)
+def test_odd_zip_times_and_member_names_are_read(payloads, oddity):
+    assert payloads(repacked(formatted(123, "00000"), **oddity)) == ['{"id":"1","v":"00123"}']
+
+
+def test_rows_that_share_one_long_text_are_refused_before_it_is_copied(read):
+    def change(name, data):
+        cells = b"".join(b'<row r="%d"><c r="A%d" t="s"><v>0</v></c></row>' % (n, n) for n in range(3, 10_000))
+        return data.replace(b"</sheetData>", cells + b"</sheetData>")
+
+    shared = {"xl/sharedStrings.xml": b"<sst><si><t>" + b"x" * 32_000 + b"</t></si></sst>"}
+    with pytest.raises(Problem, match="more text than the limit of 256 MiB"):
+        read(repacked(workbook(Data=TABLE), change=change, added=shared))
 
 
 @pytest.mark.parametrize(

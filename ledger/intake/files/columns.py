@@ -1,0 +1,63 @@
+"""A table's columns: their names and types, and the JSON object that they make of a row."""
+
+from typing import Any
+
+from ledger.errors import Flaw
+from ledger.intake.files import dates, typed
+from ledger.intake.files.header import Record, column_names
+from ledger.payloads import dump
+
+
+class SheetCells(list[str]):
+    """A workbook's row that has more to it than its text."""
+
+    error = ""  # If a cell has lost its value.
+    numbers: dict[int, str]  # By column: the number behind a cell that is shown as a code, such as 00123.
+
+
+class Columns:
+    def __init__(self, header: Record, types: typed.Types, id_field: str, doubtful: str) -> None:
+        self.header, self.types, self.id_field, self.doubtful = header, types, id_field, doubtful
+        self.names = column_names(header, types, id_field)
+        self.headings = [heading.strip() if name else "" for heading, name in zip(header[1], self.names, strict=False)]
+        self.unnamed = [index for index, name in enumerate(self.names) if not name]
+        self.converters = [
+            (index, name, convert)
+            for index, name in enumerate(self.names)
+            if name and (convert := typed.converter(types.get(name, set()), doubtful))
+        ]
+
+    def under(self, types: typed.Types) -> "Columns":
+        """The same columns as another schema would have them."""
+        return Columns(self.header, types, self.id_field, self.doubtful)
+
+    def render(self, cells: list[str]) -> tuple[str, dict[str, Any]]:
+        """The payload, as text and parsed."""
+        document: dict[str, Any] = dict(zip(self.names, cells, strict=False))
+        if self.unnamed:
+            del document[""]
+        if not self.converters:
+            return dump(document), document
+        if type(cells) is SheetCells:
+            cells = [cells.numbers.get(index, cell) for index, cell in enumerate(cells)]
+        for index, name, convert in self.converters:
+            if (value := convert(cells[index])) is typed.ABSENT:
+                del document[name]
+            else:
+                document[name] = value
+        payload = dump(document)
+        return dump(typed.without_exponents(document)) if "E-" in payload else payload, document
+
+    def untyped(self, cells: list[str]) -> str:
+        """The row as JSON text under its own headings, which no setting changes."""
+        return dump({heading: cell for heading, cell in zip(self.headings, cells, strict=False) if heading})
+
+    def explain(self, flaw: Flaw, document: dict[str, Any]) -> Flaw:
+        """Says so where a field failed the schema because its date has two meanings."""
+        wanted, value = typed.date_format(self.types.get(flaw.field, set())), document.get(flaw.field)
+        try:
+            if wanted and isinstance(value, str):
+                dates.convert(value.strip(), wanted)
+        except dates.Ambiguous as why:
+            return Flaw(flaw.code, f"{flaw.field}: {why}", flaw.field)
+        return flaw

@@ -1,0 +1,61 @@
+"""Rejected rows that come back after a download: each has a key that names its rejection, and is no payload."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from ledger.errors import Problem
+from ledger.intake.files.columns import SheetCells
+from ledger.intake.files.header import fold
+from ledger.text import inert
+
+KEY, REASON = "(rejected row)", "(rejected because)"
+LIST_COLUMNS = ("line", "event_id", "code", "reason", "resolution")  # Of the download that only lists the reasons.
+
+_MEMBER = rf'"{re.escape(KEY)}"\s*:\s*"(\w*)"'
+_IN_JSON = re.compile(rf"{_MEMBER}\s*,|,\s*{_MEMBER}|{_MEMBER}")
+
+
+def columns_in(headings: list[str]) -> tuple[int, list[int]]:
+    """The key's place in a header, or -1, and the places of all the columns that the download added."""
+    ours = {heading: index for index, cell in enumerate(headings) if (heading := cell.strip().lower()) in (KEY, REASON)}
+    return ours.get(KEY, -1), list(ours.values())
+
+
+def without(ours: Collection[int], cells: list[str]) -> list[str]:
+    """The file's own cells, less the apostrophe that kept a spreadsheet from running one as a formula."""
+    places = [index for index in range(len(cells)) if index not in ours]
+    own = [cell[1:] if _guarded(cell := cells[index]) else cell for index in places]
+    if not isinstance(cells, SheetCells):
+        return own
+    row = SheetCells(own)
+    row.error, row.numbers = cells.error, {places.index(i): text for i, text in cells.numbers.items() if i in places}
+    return row
+
+
+def _guarded(cell: str) -> bool:
+    return cell[:1] == "'" and inert(cell[1:]) == cell
+
+
+def with_key(payload: str, key: str) -> str:
+    """A JSON row as one line, with the key as its first member. It need not be valid JSON."""
+    space, brace, rest = re.sub("[\r\n]", " ", payload).partition("{")
+    if space.strip() or not brace:
+        return space + brace + rest
+    return f'{space}{{"{KEY}":"{key}"{"" if rest.strip() == "}" else ","}{rest}'
+
+
+def split_key(text: str) -> tuple[str, str]:
+    """Undoes `with_key`, wherever an editor has moved the member."""
+    if found := _IN_JSON.search(text):
+        return text[: found.start()] + text[found.end() :], found[1] or found[2] or found[3] or ""
+    return text, ""
+
+
+def refuse_list(fields: Iterable[str]) -> None:
+    """The list of reasons has real event IDs, so its lines would be sent in place of the rows that they describe."""
+    names, listed = {fold(name) for name in fields}, {fold(name) for name in LIST_COLUMNS}
+    if names >= listed or {"line", "eventid", "payload"} <= names <= {*listed, "payload"}:
+        raise Problem(
+            "This is a list of why rows were rejected, not the rows themselves. "
+            "Fix the original file, or choose “Download to fix” on its import's page."
+        )

@@ -1,0 +1,61 @@
+"""What a person declares about a file because its content cannot say, and the refusal that asks them to."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from msgspec import Struct
+
+from ledger.errors import Problem
+
+
+class ReadOptions(Struct, frozen=True, omit_defaults=True):
+    """How to read one file. Every door that takes a file takes these."""
+
+    id_field: str = ""
+    encoding: str = ""  # Of a file with no byte-order mark. Empty means UTF-8.
+    quotes: bool | None = None  # Whether quotes wrap values. None means that they do, unless one looks stray.
+
+
+NO_OPTIONS = ReadOptions()
+
+
+class OptionNeeded(Problem):
+    """A refusal that a read option may lift. Each door has its own advice for each subclass."""
+
+    advice = ""  # For a door that lacks the option.
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} {self.advice}")
+        self.cause = cause
+
+    def advised(self, advice: "Advice") -> str:
+        return f"{self.cause} {advice.get(type(self), self.advice)}"
+
+
+class NoIdField(OptionNeeded):
+    advice = "Name the one that holds the event ID as the ID field."
+
+
+class WrongEncoding(OptionNeeded):
+    advice = "Save it as UTF-8."
+    excerpt = ""  # The line at fault. It is payload, so it stays out of the message.
+
+
+class BrokenQuote(OptionNeeded):
+    advice = 'Inside a quoted value, write a quote twice ("").'
+
+
+class DoubtfulQuote(OptionNeeded):
+    advice = "Remove the quote, or save the file as XLSX."
+
+
+Advice = Mapping[type[OptionNeeded], str]
+
+
+@contextmanager
+def advising(advice: Advice) -> Iterator[None]:
+    """Ends any refusal that an option may lift with this door's advice."""
+    try:
+        yield
+    except OptionNeeded as refusal:
+        raise Problem(refusal.advised(advice)) from None

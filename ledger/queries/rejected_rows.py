@@ -1,0 +1,80 @@
+"""An import's rejected rows in the form that they came in, to be fixed and imported again."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from django.db.models import Q
+from django.db.models.functions import Coalesce, Length
+
+from ledger import payloads
+from ledger.db.steps import by_size
+from ledger.errors import Flaw
+from ledger.intake.files import returned
+from ledger.intake.files.header import fold
+from ledger.intake.files.typed import without_exponents
+from ledger.intake.rejecting import key_of
+from ledger.models import Import, Rejection
+from ledger.queries import downloads
+
+
+class _Unsent(NamedTuple):
+    key: str
+    reason: str
+    payload: str
+    imported_id: int  # Of the rejection that holds the payload.
+
+
+def format_of(imported: Import) -> str:
+    """A table's rows come back as CSV. Any others, and those whose columns were not recorded, as JSON Lines."""
+    return "csv" if (table := imported.layout) and table.headings else "jsonl"
+
+
+def download(imported: Import) -> Iterator[bytes]:
+    steps = _unsent(imported)
+    if not (table := imported.layout) or not table.headings:
+        return ("".join(f"{returned.with_key(row.payload, row.key)}\n" for row in step).encode() for step in steps)
+    own = list(filter(None, table.headings))
+
+    @cache
+    def headings_of(pk: int) -> list[str]:
+        return layout.headings if (layout := Import.objects.get(pk=pk).layout) else []
+
+    rows = (
+        [[row.key, row.reason, *_cells(row.payload, headings_of(row.imported_id), own)] for row in step]
+        for step in steps
+    )
+    # Semicolons stay, as they decide how a number such as 1.234 is read.
+    separator = ";" if table.separator == ";" else ","
+    return downloads.stream("csv", [returned.KEY, returned.REASON, *own], rows, separator)
+
+
+def _unsent(imported: Import) -> Iterator[list[_Unsent]]:
+    unsent = imported.rejections.filter(resolution__in=("", Rejection.REPEATED, Rejection.DISMISSED))
+    kept = unsent.filter(Q(pruned=False) | Q(hash=None, original__pruned=False))
+    for ids in by_size(kept.annotate(size=Length("payload") + Coalesce(Length("original__payload"), 0))):
+        rows = Rejection.objects.filter(id__among=ids).order_by("id").select_related("original")
+        firsts = (row.original if row.pruned and row.original else row for row in rows)
+        yield [
+            _Unsent(key_of(first.pk, first.hash or 0), first.reason, first.payload, first.imported_id)
+            for first in firsts
+        ]
+
+
+def _cells(payload: str, read_under: list[str], headings: list[str]) -> list[str]:
+    """A row's cells under `headings`. It is kept as its payload, or as a list of cells if they did not make one."""
+    try:
+        row = payloads.parse(payload)
+    except Flaw:  # Only the start of an oversized row is kept.
+        return []
+    if isinstance(row, dict):
+        row = without_exponents(row)
+        by_folded_name = {fold(name): value for name, value in row.items()}
+        return [_text(row.get(heading, by_folded_name.get(fold(heading)))) for heading in headings]
+    if not isinstance(row, list) or list(filter(None, read_under)) not in (headings, []):
+        return []  # Its latest form came in a file with other columns.
+    return [_text(cell) for index, cell in enumerate(row) if index >= len(read_under) or read_under[index]]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else payloads.dump(value)
