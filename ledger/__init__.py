@@ -8,11 +8,11 @@ if TYPE_CHECKING:
 
 
 def enqueue(destination: str, records: Iterable[Mapping[str, Any] | str], *, id_field: str = "") -> "list[Taken]":
-    """Takes dicts or JSON texts in, inside the caller's transaction, and answers for each.
+    """Takes dicts or JSON texts in as records, inside the caller's transaction, and returns what became of each.
 
     It raises `ledger.errors.Problem`, and keeps none of them, if one cannot be written as JSON. A rejected record,
     such as one whose event ID is taken by another payload, is logged and listed on the Imports page.
     """
-    from ledger.intake.enqueue import enqueue  # Django imports this package before its models can be.
+    from ledger.intake.enqueue import enqueue  # Django imports this package before its models can load.
 
     return enqueue(destination, records, id_field)

@@ -1,4 +1,4 @@
-"""What BatchOps assumes of the settings of a project that installs it."""
+"""Django system checks of what BatchOps assumes of a project that installs it."""
 
 import sqlite3
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def assumptions(**_: Any) -> list[Error]:
 
 
 def hidden_commands(**_: Any) -> list[Warning]:
-    """Of two apps' commands with one name, Django runs that of the app that is listed first."""
+    """Warns of other apps' commands that ours hide: of two with one name, Django runs that of the app listed first."""
     ours = {name for name, app in get_commands().items() if app == "ledger"}
     return [
         Warning(f"BatchOps hides the command '{name}' of {app.name}.", "List 'ledger' after it.", id="ledger.W001")

@@ -19,10 +19,10 @@ CODE = "SchemaViolation"
 CHOICES = ("anyOf", "oneOf")
 LISTS = ("items", "prefixItems", "additionalItems")
 UNWANTED = ("additionalProperties", "unevaluatedProperties")
-MOST_FIELDS = 1000  # Of an object that is wider, only the first violation is found.
+MOST_FIELDS = 1000  # In an object with more fields than this, only the first violation is found.
 DEEPEST = 32  # Levels of a payload that are looked into.
 
-# Offline, or a $ref could read local files. Masked, as viewers see errors but not payloads.
+# `offline` stops a $ref from reading local files. `mask` hides values, as viewers see errors but not payloads.
 _OPTIONS: dict[str, Any] = {"offline": True, "validate_formats": True, "mask": "the value"}
 _URI = "json-schema:///"
 # The rules for which the library's masked message quotes nothing but the schema.
@@ -100,7 +100,7 @@ class Schema:
         return {name for names in listed if isinstance(names, dict | list) for name in names if isinstance(name, str)}
 
     def violations(self, value: Any, part: str = "", path: Path = (), items: bool = True) -> Iterator[Violation]:
-        """What `value`, at `path`, breaks of a part. Looks into lists only if `items`. Raises ValueError."""
+        """The rules of `part` that `value`, at `path`, breaks. Looks into lists only if `items`. Raises ValueError."""
         return self._violations(value, part, path, set() if items else None)
 
     def _violations(self, value: Any, part: str, path: Path, seen: set[Any] | None) -> Iterator[Violation]:
@@ -180,7 +180,7 @@ def _errors(compiled: Any, value: Any) -> Iterator[Any]:
 
 
 def _is_small(value: Any) -> bool:
-    """Whether its fields outside lists are few. Deep ones count for more: overlapping parts multiply errors."""
+    """Whether a value has few fields outside lists. Deep ones count for more: overlapping parts multiply errors."""
     level, depth, weight = [value], 0, 0
     while level and weight <= MOST_FIELDS:
         level, depth = [child for each in level if isinstance(each, dict) for child in each.values()], depth + 1

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 # PostgreSQL refuses NUL, and a lone surrogate has no UTF-8 form.
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-# A terminal would obey these.
+# Control characters, which a terminal would obey, and lone surrogates.
 CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 

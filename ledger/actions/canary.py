@@ -1,4 +1,4 @@
-"""A careful action tries a few records first, then keeps an eye on all that it sends."""
+"""The canary of a careful action: a trial of a few records first, then a watch on all that it sends."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,11 +14,11 @@ from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, VERBS
 
 TRIAL = 20
-LARGE = 100  # Above this many, careful is the default.
-DEFAULT_RATE = 200
-# After the trial each failure is a strike, and twenty successes take one back.
+LARGE = 100  # An action on more records than this is careful by default.
+DEFAULT_RATE = 200  # Records a second.
+# After the trial each failure is a strike, and twenty successes take one back. At STRIKES the action halts.
 STRIKES, FORGIVEN = 5, 1 / 20
-# No more than this many seconds' worth of records are out with their fate unknown.
+# Limits on records whose fate is not yet known: in seconds' worth, the same with receipts, and in number.
 AHEAD, AHEAD_OF_CONSUMER, MOST_WATCHED = 2, 10, 4000
 
 
@@ -34,7 +34,7 @@ class Watched(Struct, array_like=True, gc=False):
 
     @property
     def retried(self) -> bool:
-        """It has failed again, but has attempts left. That stays so while its next one is in flight."""
+        """Whether it has failed again but has attempts left, even while its next attempt is in flight."""
         return self.state in State.OPEN or (self.state == State.SENDING and self.charged > 0)
 
 
@@ -47,7 +47,7 @@ def careful_by_default(action: Action) -> bool:
 
 
 def judge(action: Action) -> list[Watched]:
-    """Notes the fate of each watched record that has one. Returns the rest."""
+    """Stores the fate of each watched record that now has one, and returns those still watched."""
     if not action.careful:
         return []
     chosen = "SELECT record_id FROM ledger_actionitem WHERE action_id = %s AND fate = 'watched'"
@@ -88,7 +88,7 @@ def room(action: Action, watched: Sequence[Watched], now: datetime) -> int:
 
 
 def watch(action: Action, ids: Sequence[int], now: datetime) -> None:
-    """Of the records just acted on, keeps an eye on those that are to be sent: a restored one may not be."""
+    """Starts watching those of the records just acted on that are to be sent. A restored one may not be."""
     if not ids:
         return
     sent = action.items.filter(record__among=ids, skip="", record__state__in=State.UNDER_WAY)
@@ -112,7 +112,7 @@ def _fate(row: Watched) -> str:
 
 
 def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
-    """Groups whose head needs a person. Records behind one prove nothing, and cannot go wrong in bulk."""
+    """The groups whose head needs a person. Records behind such a head prove nothing, and cannot fail in bulk."""
     behind = [row for row in rows if row.place == GroupPlace.WAITING]
     if not behind:
         return set()
@@ -126,7 +126,7 @@ def _stuck_groups(rows: Sequence[Watched]) -> set[tuple[int, str]]:
 
 
 def waiting_for(action: Action, watched: Sequence[Watched]) -> tuple[str, str]:
-    """What an action waits for, and the same as a sentence."""
+    """What an action waits for: a value for `Action.waits_for`, and a sentence for people."""
     unsent = [row for row in watched if row.state != State.SUCCEEDED]
     if not unsent:
         note = f"Waiting for the consumer's receipts for {plural(len(watched), 'record')}."
@@ -143,7 +143,7 @@ def waiting_for(action: Action, watched: Sequence[Watched]) -> tuple[str, str]:
 
 
 def _could_halt(action: Action, watched: Sequence[Watched]) -> bool:
-    """Whether it would halt, should all that are being retried run out of attempts."""
+    """Whether the action would halt if all the records being retried ran out of attempts."""
     return action.strikes + sum(row.retried for row in watched) >= (1 if action.trial else STRIKES)
 
 

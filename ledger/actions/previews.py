@@ -1,4 +1,4 @@
-"""A preview fixes which records an action is about, and at which versions."""
+"""Previews: a preview fixes which records an action is about, and at which versions."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,15 +22,17 @@ from ledger.transitions.facts import Facts
 from ledger.transitions.rows import read_records
 from ledger.transitions.verbs import CORRECT, MISSING, STALE, VERBS, Verb
 
-KEPT_FOR = timedelta(hours=24)  # A preview that nobody starts.
+KEPT_FOR = timedelta(hours=24)  # How long a preview that nobody starts is kept.
 COPY_STEP = 25_000
 MOST_REASONS = 20
 OTHER_REASONS = "Other reasons, listed with each record."
 
 
 class Item(NamedTuple):
+    """One record for a preview, from a caller that lists them itself."""
+
     record_id: int
-    version: int | None = None  # As the person saw it. None for the present one.
+    version: int | None = None  # The version that the person saw. None for the present one.
     payload: str | None = None  # For `correct`.
     skip: str = ""  # The caller's reason to leave it alone.
     note: str = ""
@@ -44,13 +46,16 @@ def preview(
     *,
     imported: Import | None = None,
 ) -> Action:
-    """Changes no record. Call it outside a transaction. Viewers read `description`: keep payload values out of it."""
+    """Makes the preview of an action, and changes no record. Call it outside a transaction.
+
+    Viewers read `description`, so keep payload values out of it.
+    """
     if verb is CORRECT and isinstance(records, QuerySet):
         raise Problem("A correction needs a new payload for each record.")
     action = begin_preview(verb, actor, description, imported)
     if not isinstance(records, QuerySet):
         add_items(action, actor, records)
-    elif imported:  # Its records are on the move, and each is to go whatever becomes of it meanwhile.
+    elif imported:  # A cancelled import's records are still changing, so each is taken at any version.
         _freeze(action, records, Value(None, IntegerField()), Value(""))
     else:
         _freeze(action, records, F("version"), Facts.in_sql(actor, lambda facts: verb.refusal_given(facts, actor)))
@@ -58,7 +63,7 @@ def preview(
 
 
 def begin_preview(verb: Verb, actor: Actor, description: str, imported: Import | None = None) -> Action:
-    """With `add_items` and `end_preview`, this is `preview` in steps, for a caller that shows its progress."""
+    """Starts an empty preview. `add_items` and `end_preview` finish it, for a caller that shows its progress."""
     actor.require(verb.role)
     return Action.objects.create(
         verb=verb.name,
@@ -90,7 +95,7 @@ def end_preview(action: Action) -> Action:
 
 
 def count_skips(action: Action, reasons: Mapping[str, int]) -> None:
-    """Reasons can differ for each record, so only so many are counted apart."""
+    """Adds to the action's counts of skips by reason. Past MOST_REASONS different ones, the rest count as one."""
     counts = Counter[str](action.skips)
     for reason, count in reasons.items():
         counts[reason if reason in counts or len(counts) < MOST_REASONS else OTHER_REASONS] += count
@@ -98,6 +103,7 @@ def count_skips(action: Action, reasons: Mapping[str, int]) -> None:
 
 
 def forget_previews() -> None:
+    """Expires the previews older than KEPT_FOR, and deletes expired ones a step at a time."""
     unstarted = Action.objects.filter(status__in=(Action.Status.FREEZING, Action.Status.PREVIEW))
     if (old := unstarted.filter(created_at__lt=timezone.now() - KEPT_FOR)).exists():
         old.update(status=Action.Status.EXPIRED)
@@ -111,7 +117,7 @@ def forget_previews() -> None:
 
 
 def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) -> None:
-    """One statement chooses the records, so that the set is that of one moment."""
+    """Copies `records` into the action's items. One statement chooses them, so the set is that of one moment."""
     chosen = records.order_by().annotate(seen=version, skip=skip).values_list("id", "seen", "skip")
     insert = f"""INSERT INTO ledger_actionitem (action_id, record_id, version, skip)
         SELECT {action.pk}, id, CAST(seen AS integer), skip"""
@@ -120,7 +126,7 @@ def _freeze(action: Action, records: QuerySet[Record], version: Any, skip: Any) 
         if sets.on_postgres():
             cursor.execute(f"{insert} FROM ({sql}) AS chosen ORDER BY id", params)
             return
-        # A temporary table needs no write lock, which is then taken for a short step at a time.
+        # Filling a temporary table needs no write lock. The copy from it takes the lock a short step at a time.
         cursor.execute("CREATE TEMP TABLE frozen (id INTEGER PRIMARY KEY, seen, skip)")
         try:
             cursor.execute(f"INSERT OR IGNORE INTO frozen {sql}", params)

@@ -1,1 +1,1 @@
-"""Support's side: editing payloads exactly, one at a time, by a rule, or through a spreadsheet."""
+"""Corrections: support's exact edits to payloads, one at a time, by a rule, or through a spreadsheet."""

@@ -6,11 +6,14 @@ from typing import NamedTuple
 import msgspec
 
 _parts = msgspec.json.Decoder(dict[str, msgspec.Raw] | list[msgspec.Raw])
-DEEPEST = 32  # Each level reads its text again, so anything deeper is shown whole.
+DEEPEST = 32  # Levels compared, as each one parses its text again. Anything deeper is shown whole.
 
 
 class Change(NamedTuple):
-    """The values are JSON exactly as written, so `10.10` differs from `10.1` and from `"10.10"`. None is absent."""
+    """One changed field. A value of None means that the field is absent.
+
+    The values are JSON exactly as written, so `10.10` differs from `10.1` and from `"10.10"`.
+    """
 
     path: str  # Dotted, such as `lines.0.sku`; empty for the whole payload.
     before: str | None
@@ -18,12 +21,12 @@ class Change(NamedTuple):
 
 
 def compare(before: str, after: str) -> list[Change]:
-    """Payloads that are not JSON objects or arrays are compared whole."""
+    """The fields that differ. Payloads that are not JSON objects or arrays are compared whole."""
     return list(_changes((), before, after))
 
 
 def of_attributes(before: str, after: str) -> list[Change]:
-    """Message attributes, as revisions store them."""
+    """The message attributes that differ, given as revisions store them."""
     return list(_changes(("(attributes)",), before or "{}", after or "{}"))
 
 

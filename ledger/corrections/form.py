@@ -1,4 +1,4 @@
-"""A payload as a form of fields or as raw text, and the payload that the filled-in form stands for."""
+"""The editor's form: a payload as fields or as raw text, and the payload that the filled-in form stands for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from ledger.corrections.json_edit import Node, Path, name_of, outline, splice
 from ledger.corrections.subjects import Subject, is_of_schema
 from ledger.errors import Flaw, Problem
 
-MOST_FIELDS = 250  # Each posts three values, and Django takes 1,000.
+MOST_FIELDS = 250  # Each field posts three values, and Django accepts 1,000 in a request.
 _RAW_KEEPS = "\t"
 
 
@@ -80,14 +80,14 @@ class Field:
 
 @dataclass
 class Form:
-    """`base` is the text that the inputs were made from: the current payload, or an earlier draft."""
+    """The editor's inputs. `base` is the text that they were made from: the current payload, or an earlier draft."""
 
     subject: Subject
     base: str
     raw: bool = False
     root: Node | None = None
     fields: list[Field] = field(default_factory=list)
-    payload: str = ""  # With what was typed, as far as that can be read.
+    payload: str = ""  # `base` with what was typed, as far as that can be read.
     addition: tuple[str, str] = ("", "")  # A new field's name and value.
     addition_error: str = ""
 
@@ -112,7 +112,7 @@ class Form:
         """A form that goes on from `draft`."""
         form = cls(subject, draft, raw)
         form.fill({})
-        if form.raw:  # It is posted whole, so a large draft need not be posted beside it.
+        if form.raw:  # Raw text is posted whole, so a large draft need not be posted as `base` too.
             form.base = subject.payload
         return form
 
@@ -141,7 +141,7 @@ class Form:
         return fields
 
     def fill(self, data: Mapping[str, str], tidy: str = "") -> None:
-        """`tidy` is the key of a field to clear of invisible characters."""
+        """Applies the posted inputs to `payload`. `tidy` is the key of a field to clear of invisible characters."""
         if self.raw or not self.root:
             typed = _typed(data.get("text", self.text))
             self.payload = self.payload if typed == self.text else values.read(typed, self.base)
@@ -182,7 +182,7 @@ class Form:
 
 @dataclass
 class Review:
-    """Whether a form's payload may be saved, and which fields to look at."""
+    """The check of a filled-in form: whether its payload may be saved, and which fields to look at."""
 
     form: Form
     messages: dict[Path, str] = field(default_factory=dict)
@@ -196,7 +196,7 @@ class Review:
         self.messages = {path: fault.message for path, fault in found.items()}
         self.absent = {path for path, fault in found.items() if fault.absent}
         absent = [each.path for each in form.fields if each.old is None and not each.is_heading and not each.text]
-        for path in absent:  # The schema speaks of a missing group, and the form shows the fields in it.
+        for path in absent:  # The schema reports a missing group, but the form shows the fields in it.
             if any(path[:end] in found for end in range(1, len(path))):
                 self.messages[path] = schema_errors.MISSING
                 self.absent.add(path)
@@ -212,7 +212,7 @@ class Review:
         """Puts each message by its field, and points at the fields that the failure seems to be about."""
         subject, now = self.form.subject, outline(self.form.payload) if self.form.fields else None
         was, row = subject.root, subject.row
-        # What the schema refused, it has just been asked about again.
+        # A schema failure needs no guess at its field: the payload has just been checked against the schema again.
         guess = was and now and row.error_code != "SchemaViolation"
         suspects = schema_errors.suspects(was, row.error_field, row.error_message) if guess and was else []
         for each in self.form.fields:

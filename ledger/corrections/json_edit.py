@@ -21,7 +21,7 @@ _STEP = re.compile(rf"\[({_STRING})\]|([^.]+)")
 
 @dataclass(slots=True)
 class Node:
-    """A value, and where it stands in the text."""
+    """A JSON value, and where it stands in the payload's text."""
 
     path: Path
     source: str
@@ -66,7 +66,7 @@ class Node:
 
 
 def outline(text: str) -> Node | None:
-    """None unless the text is a JSON object or list in which each field has one meaning."""
+    """The payload's tree of nodes. None unless it is a JSON object or list in which each field has one meaning."""
     try:
         document = payloads.parse(text)
     except Flaw:
@@ -136,7 +136,7 @@ def _empty(path: Path) -> Node:
 
 
 def merge(base: str, mine: str, theirs: str) -> str:
-    """Their payload with my changes on top. Where both changed one value, mine stands."""
+    """A three-way merge: `theirs` with the changes from `base` to `mine`. Where both changed a value, mine stands."""
     if base in (mine, theirs):
         return theirs if mine == base else mine
     was, own, other = outline(base), outline(mine), outline(theirs)
@@ -151,7 +151,7 @@ def merge(base: str, mine: str, theirs: str) -> str:
 
 
 def name_of(path: Path) -> str:
-    """`lines.0.sku`. A key that would be misread so, by us or by a spreadsheet, is quoted: `["a.b"].c`."""
+    """A path as a name, such as `lines.0.sku`. A key that we or a spreadsheet would misread is quoted: `["a.b"].c`."""
     return ".".join(
         step
         if _PLAIN_KEY.fullmatch(step) and (place or not step[0].isdigit())

@@ -7,7 +7,7 @@ from ledger.models import Action
 from ledger.roles import Actor
 from ledger.transitions.verbs import CORRECT
 
-Step = tuple[int, Iterable[actions.Item]]  # How many records or rows it looks at, and what it makes of them.
+Step = tuple[int, Iterable[actions.Item]]  # How many records or rows a step covers, and the items made of them.
 
 
 class Previewing:

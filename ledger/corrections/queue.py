@@ -35,7 +35,10 @@ def filters(view: str, actor: Actor, **more: str) -> Filters:
 
 
 def following(record: Record, actor: Actor, view: str = "", **more: str) -> Record | None:
-    """The next that is the person's own or nobody's: in `view`, or else their own first. It wraps round."""
+    """The next record to correct that is the actor's or nobody's, wrapping round at the end.
+
+    It comes from `view`. With no view, or "mine" or "unassigned", the other of those two is tried as well.
+    """
     later = Q()
     if time := record.first_failed_at:
         later = Q(first_failed_at__gte=time) & (Q(first_failed_at__gt=time) | Q(id__gt=record.pk))
@@ -52,7 +55,7 @@ def following(record: Record, actor: Actor, view: str = "", **more: str) -> Reco
 
 
 def take_following(record: Record, actor: Actor, view: str = "", **more: str) -> Record | None:
-    """Takes it, so that two people working through one queue are not given the same record."""
+    """Finds the next record and takes it, so that two people in one queue are not given the same one."""
     for _ in range(_LOOKED_AT):
         found = following(record, actor, view, **more)
         if not found or found.owner_id or TAKE.refusal(found, actor) or not act(TAKE, {found.pk: found.version}, actor):

@@ -1,4 +1,4 @@
-"""One fix for many: the same change to one field of each record."""
+"""Rules ("one fix for many"): the same change to one field of each record."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from ledger.intake.files.limits import NESTING, ROW_BYTES, in_mib
 from ledger.models import Record
 from ledger.roles import Actor
 
-EVERY = "*"  # In place of a position in a list.
+EVERY = "*"  # In a field's name, stands for every position in a list.
 OPERATIONS = {
     "set": "Set it to a value",
     "replace": "Replace some text in it",
@@ -60,7 +60,7 @@ class Rule:
         if self.operation == "set":
             self._check_growth(len(paths))
             texts = dict.fromkeys(paths, values.read(self.value))
-        else:  # On a group or a list, these reach each value inside it.
+        else:  # On a group or a list, replace and trim reach each value inside it.
             leaves = [leaf for node in nodes for leaf in (node.leaves() if node.children else [node])]
             if self.operation == "replace":
                 texts_now = (values.plain(leaf.raw) for leaf in leaves)
@@ -128,7 +128,7 @@ def field_names(sample: list[Subject]) -> tuple[list[str], str]:
 
 
 def _general(root: Node, path: Path) -> str:
-    """The field's name, in every item of the lists that it is in."""
+    """The field's name with `*` for each position in a list, such as `lines.*.sku`."""
     lists = [(parent := root.at(path[:place])) and parent.is_list for place in range(len(path))]
     steps = tuple(EVERY if is_list else step for step, is_list in zip(path, lists, strict=True))
     return name_of(steps).replace(f'["{EVERY}"]', EVERY)

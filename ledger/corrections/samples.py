@@ -1,4 +1,4 @@
-"""A few records' changes, for a person to judge many by."""
+"""Samples of a bulk correction: a few records' changes, by which a person can judge them all."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -11,7 +11,7 @@ from ledger.transitions.verbs import CORRECT, act
 
 
 class Seen(NamedTuple):
-    """What an editor was opened on. A note or an assignment changes neither."""
+    """The record as it was when an editor was opened on it. A note or an assignment changes neither field."""
 
     revision: int
     finished: bool
@@ -27,7 +27,7 @@ class Conflict(Problem):
 
 @transaction.atomic
 def save(pk: int, seen: Seen, payload: str, actor: Actor, reason: str = "") -> bool:
-    """Returns False if this very correction was saved before, as by a double click."""
+    """Saves the correction, or returns False if this very one was saved before, as by a double click."""
     record = Record.objects.select_for_update(no_key=True).get(pk=pk)
     if record.revisions.filter(number=seen.revision + 1, payload=payload).exists():
         return False

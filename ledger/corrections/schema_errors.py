@@ -13,7 +13,7 @@ from ledger.errors import Flaw, Problem
 from ledger.schemas import Schema, Violation
 
 MOST = 200
-DEEPEST_MISSING = 5  # A schema can require itself.
+DEEPEST_MISSING = 5  # Levels of missing groups to follow, as a schema can require itself.
 
 _TYPES = {
     "string": ("text", values.TEXT),
@@ -67,7 +67,7 @@ def against(schema: str, payload: str) -> dict[Path, Fault]:
     if not schema:
         return found
     checker = schemas.validator(schema)
-    # The check before saving says why a payload cannot be read. An alternative may be defined as itself.
+    # An unreadable payload is reported by the check before saving. An alternative that refers to itself recurses.
     with suppress(Flaw, ValueError, RecursionError):
         document = payloads.parse(payload)
         violations = () if checker.is_valid(document) else checker.violations(document)
@@ -99,7 +99,7 @@ def _explain(schema: Schema, violation: Violation) -> Iterator[Fault]:
         if len(near) != 1:
             yield Fault(path, "This must fit one of the forms that the destination allows.")
             return
-        for inner in schema.violations(violation.value, near[0], violation.path):  # The only one for this type.
+        for inner in schema.violations(violation.value, near[0], violation.path):  # The only alternative of this type.
             yield from _explain(schema, inner)
     else:
         words = violation.message
@@ -121,7 +121,7 @@ def _types(schema: Schema, violation: Violation) -> tuple[str, ...]:
 
 
 def _types_in(schema: Schema, way: str, choice: Violation) -> tuple[str, ...]:
-    """The same for one alternative of an anyOf or oneOf."""
+    """The types that one alternative of an anyOf or oneOf allows, if the value's own is not among them."""
     found = schema.violations(choice.value, way, choice.path, items=False)
     return tuple(name for each in found if each.path == choice.path for name in _types(schema, each))
 
@@ -134,7 +134,7 @@ def missing(schema: str, root: Node) -> dict[Path, Fault]:
         absent = [path for path, fault in against(schema, splice(root, probe)).items() if fault.absent]
         if not absent:
             break
-        # What the schema says of a wrong value in its place tells the type.
+        # To learn an absent field's type, put wrong values there and read the schema's complaints.
         root = outline(splice(root, probe)) or root
         answers = against(schema, splice(root, dict.fromkeys(absent, "[]")))
         answers |= against(schema, splice(root, dict.fromkeys(absent, "null")))
@@ -206,5 +206,5 @@ def is_garbled(text: str) -> bool:
 
 
 def _words(text: str) -> str:
-    """The same for “postCode”, “post_code” and “post code”."""
+    """Text as lower-case words, so that “postCode”, “post_code” and “post code” are the same."""
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))

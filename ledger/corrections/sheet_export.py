@@ -1,4 +1,4 @@
-"""Records as a spreadsheet with a column for each field. `returns` reads it back."""
+"""Records as a spreadsheet with a column for each field. `sheet_import` reads it back."""
 
 from collections.abc import Iterator
 from hashlib import blake2b
@@ -13,7 +13,7 @@ from ledger.models import Activity, Event, Record
 from ledger.queries import downloads
 from ledger.roles import Actor
 
-# No field's name has round brackets outside quotes.
+# The headings of the sheet's own columns. No field's name can clash, as none has round brackets outside quotes.
 KEY, EVENT_ID, PROBLEM, WHOLE = "(row key)", "(event ID)", "(problem)", "(whole payload)"
 TOO_LONG = "[too long to edit here]"
 LONGEST_CELL = 32_000  # Excel cuts a cell at 32,767 characters.
@@ -57,13 +57,13 @@ def wanted(subject: Subject, root: Node) -> list[Path]:
 
 
 def _grouped(paths: list[Path]) -> list[Path]:
-    """A field that only later records have still stands with the others of its group."""
+    """Orders the columns so that each group's fields stand together, even those that only later records have."""
     first: dict[Path, int] = {}
     return sorted(paths, key=lambda path: [first.setdefault(path[: end + 1], len(first)) for end in range(len(path))])
 
 
 def key(pk: int, number: int, token: str) -> str:
-    """Names the exact revision that was exported, in a form that no spreadsheet takes for a number or a date."""
+    """A row's key: names the exported revision, in a form that no spreadsheet takes for a number or a date."""
     return f"r{pk}v{number}x{blake2b(token.encode(), digest_size=4).hexdigest()}"
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
-DIGITS = 15  # What a spreadsheet keeps of a number.
-SHOWN_DIGITS = 9  # What its general format may save, at the least, of one that is longer.
+DIGITS = 15  # The significant digits that a spreadsheet keeps.
+SHOWN_DIGITS = 9  # The fewest digits of a longer number that its General format may save.
 
 _NUMBER = re.compile(
     r"(\(?)([-+]?)[$€£]?\s?([0-9][0-9.,' ]{0,400}|[.,][0-9]{1,400})([eE][-+]?[0-9]{1,3})?\s?([%$€£]?)\)?"
@@ -18,7 +18,7 @@ _MONTH = r"(?:jan|feb|m[aä]r|mrz|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[
 _DAY = rf"[0-9]{{1,4}}(?:[-/.][0-9]{{1,4}}){{1,2}}|(?:[0-9]{{1,2}}[-/. ]*)?{_MONTH}(?:[-/, ]*[0-9]{{1,4}}){{0,2}}"
 _TIME = r"[0-9]{1,3}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?: ?[AP]M)?(?: ?(?:Z|UTC|[-+][0-9]{2}:?[0-9]{2}))?"
 _DATE = re.compile(rf"(?:{_DAY})(?:(?:T|,? )(?:{_TIME}))?|{_TIME}", re.IGNORECASE)
-_SERIAL = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?|0[.,][0-9]{4,}")  # Days since 1900, or the part of one.
+_SERIAL = re.compile(r"[0-9]{5}(?:[.,][0-9]+)?|0[.,][0-9]{4,}")  # A date as days since 1900, or a time as part of one.
 _ERROR = re.compile(r"#(?:#+|[A-ZÄÖÜ/0]+[?!]|N/A|NV)|Err:[0-9]+")
 _TRUTH = {
     "true": ("TRUE", "WAHR", "VRAI", "VERDADERO", "WAAR"),
@@ -70,7 +70,7 @@ def _zeros(text: str) -> int:
 
 
 def _readings(text: str) -> list[Decimal]:
-    """What it is worth with a decimal point, and with a decimal comma."""
+    """The numbers that `text` could mean: with a decimal point, and with a decimal comma."""
     if mixed := _FRACTION.fullmatch(text):
         return [Decimal(f"{mixed[1]}1") * (int(mixed[2]) + Decimal(mixed[3]) / int(mixed[4]))]
     if not (match := _NUMBER.fullmatch(f"-{text[:-1]}" if text.endswith("-") else text)):
@@ -112,7 +112,7 @@ def _of_date(old: str, new: str) -> Damage | None:
     was, now = _parts(old), _parts(new)
     if _shape(old) == _shape(new) and was != now and not (_padded(old) and _unpadded(new)):
         return None
-    # It may gain a midnight, a 12-hour clock, and the year or day that it lacked.
+    # A reformatted date may gain a midnight, a 12-hour clock, and the year or day that it lacked.
     extra = set(now) - {0, 12, *was, *(part - 12 for part in was)}
     return Damage("The date was reformatted", edited=len(extra) > (2 if len(was) < 3 else 0))
 

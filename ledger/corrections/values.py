@@ -1,4 +1,4 @@
-"""Between a JSON value and the text that a person sees and types, in a form or in a spreadsheet."""
+"""Converts between a JSON value and the text that a person sees and types, in a form or in a spreadsheet."""
 
 import json
 import re
@@ -42,7 +42,7 @@ def has_invisible(text: str) -> bool:
 
 
 def show(text: str, keep: str = "") -> str:
-    """What survives a browser and a spreadsheet: line ends are LF, and an invisible character is `[U+200B]`."""
+    """Text in a form that survives a browser and a spreadsheet: LF line ends, and `[U+200B]` for what is invisible."""
     text = _SEEMING_MARK.sub("[U+005B]", text.replace("\r\n", "\n"))
     if text.isascii() and text.isprintable():
         return text
@@ -65,7 +65,7 @@ def read(shown: str, original: str = "") -> str:
 
 
 def _paired(old: list[str], new: list[str]) -> list[tuple[int, int]]:
-    """Which old line each new one was."""
+    """Pairs of indexes, (old, new), that match each new line to the old one that it was."""
     head, tail = _shared_ends(old, new)
     pairs = [(place, place) for place in (*range(head), *range(-tail, 0))]
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
@@ -82,7 +82,7 @@ def _shared_ends(old: list[str], new: list[str]) -> tuple[int, int]:
 
 
 def tidy(text: str) -> str:
-    """Without invisible characters or space at the ends. An odd kind of space becomes an ordinary one."""
+    """The text without invisible characters or space at its ends. An odd kind of space becomes an ordinary one."""
     kept = (
         " " if is_invisible(character) else character
         for character in text.replace("\r\n", "\n")
@@ -119,7 +119,7 @@ def encode(text: str, kind: str, old: str | None = None, doubtful: str = ",") ->
 
 
 def _string(text: str, old: str) -> str:
-    """Characters that were there before are written as they were, such as é or \\u00e9."""
+    """`text` as a JSON string, with each character that `old` had spelt as it was there, such as é or \\u00e9."""
     if "\\" not in old:
         return payloads.dump(text)
     was, written, now = list(plain(old)), _CHARACTER.findall(old[1:-1]), list(text)

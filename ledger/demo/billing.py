@@ -1,4 +1,4 @@
-"""A consumer: it reads the queue `invoices` as Lambda would, and posts receipts to the demo's own API."""
+"""The demo's consumer: it reads the queue `invoices` as Lambda would, and posts receipts to the demo's own API."""
 
 import json
 import logging
@@ -65,7 +65,7 @@ class Billing:
         asked = {"QueueUrl": self.queue, "MaxNumberOfMessages": 10, "MessageAttributeNames": ["All"]}
         while len(messages) < 1000 and (received := self.sqs.receive_message(**asked).get("Messages")):
             messages += received
-            # The failures go too, as they would to a dead-letter queue.
+            # Messages that will fail are deleted too, as if they had gone to a dead-letter queue.
             handles = [{"Id": str(n), "ReceiptHandle": each["ReceiptHandle"]} for n, each in enumerate(received)]
             self.sqs.delete_message_batch(QueueUrl=self.queue, Entries=handles)
         consumer.process(lambda_event(messages), None, book, partial=True, url=self.url, token=self.token)

@@ -1,4 +1,4 @@
-"""Lives through the shop's last days in a few seconds, by giving the real code a clock that is set back."""
+"""The demo's history: plays the shop's last days in a few seconds, through the real code with a clock set back."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -43,7 +43,7 @@ class Past:
         )
 
     def live(self) -> int:
-        """Returns the ID of the batch of eight."""
+        """Plays the whole history, and returns the ID of its last batch, the one of eight orders."""
         self._go_to(days=DAYS + 1)
         Activity.objects.update(at=self.now)  # The users and destinations were there before the first order.
         for days in range(DAYS, 0, -1):
@@ -115,7 +115,7 @@ class Past:
             self._checkout(self.shipments, [self.shop.shipment(order) for order in orders])
 
     def _batch_of_eight(self) -> int:
-        """Six succeed, the queue refuses one, and it throttles another."""
+        """Sends a batch of eight orders, of which six succeed, one is refused and one is throttled."""
         orders = self.shop.orders(8, self.now)
         orders[2] = self.shop.garble(orders[2])
         with self._incident("throttled", orders[5]["id"]):

@@ -1,4 +1,4 @@
-"""What goes on while the demo runs. Its records are only taken in here: the real workers deliver them."""
+"""The demo's live traffic. This only takes records in: the real workers deliver them."""
 
 import logging
 import threading

@@ -50,7 +50,7 @@ DESTINATIONS: dict[str, tuple[str, Document]] = {
     "customers": ("http", _POLICY | {"reference_field": "customer_id"}),
 }
 
-# What an operator would tell support of the cause whose message holds each word.
+# The notes that the demo puts on causes, by a word in the cause's message.
 ADVICE = {
     "customer.email": "Addresses look like c10422@example.com: the customer's ID, in lower case, at example.com.",
     "currency": "The old checkout sends EURO or a lower-case code. Use EUR, GBP or USD.",
@@ -62,7 +62,7 @@ ADVICE = {
 
 
 def set_standing_rules(sandbox: Sandbox) -> None:
-    """What the providers always refuse, so that a record succeeds only once it is really corrected."""
+    """Sets what the sandbox always refuses, so that a record succeeds only once it is really corrected."""
     sandbox.clear()
     sandbox.configure("orders", max_bytes=LONGEST_ORDER)
     garbled = "The message holds a character that the queue does not accept."

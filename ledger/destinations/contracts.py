@@ -1,4 +1,4 @@
-"""What a destination promises, in plain words."""
+"""A destination's contract and policy in plain words, for its page."""
 
 from ledger.destinations.manage import unknowns_in_words
 from ledger.models import Destination

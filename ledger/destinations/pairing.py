@@ -1,4 +1,4 @@
-"""What a source and its destination ask of each other, whichever of them is being changed."""
+"""The checks between a source and its destination, made whenever either is changed."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,7 +18,7 @@ def check_pairing(source: Source, destination: Destination) -> None:
 
 
 def same_queue(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """One queue has many URLs. A region that is not stated may be any."""
+    """Whether two sets of settings name one queue, which has many URLs. A region that is not stated may be any."""
     regions = {settings.get("region") or region_in(settings["queue_url"]) for settings in (one, other)}
     return _place(one) == _place(other) and len(regions - {""}) <= 1
 

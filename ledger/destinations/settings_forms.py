@@ -26,7 +26,7 @@ def forms_for(kind: type[Provider]) -> FormClasses:
 
 
 def bind(form_classes: FormClasses, given: Mapping[str, Any]) -> list[forms.Form]:
-    """Each form, bound to the settings given. One that is left out, or given empty, takes its default."""
+    """Each form, bound to the settings given. A setting that is left out, or given empty, takes its default."""
     fields = {name: field for form in form_classes for name, field in form.base_fields.items()}
     data = {name: field.initial for name, field in fields.items()}
     for name, value in given.items():

@@ -1,4 +1,4 @@
-"""What must hold between records, batches and the rows about them. Each rule is true of those that break it.
+"""The invariants that `verify` checks across rows. Each is an SQL condition that matches the rows that break it.
 
 The rules about one record by itself are constraints: see `models.record_rules`.
 """
@@ -77,9 +77,10 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
 
 
 def overtakers(vendor: str) -> str:
-    """Records that had their turn before an earlier one of their group had finished, of those that kept their place.
+    """SQL for the records that had their turn before an earlier one of their group had finished.
 
-    On PostgreSQL, intakes that overlap have no order, so only records that came in together are compared.
+    It compares only records that have kept their first position and, on PostgreSQL, where intakes that overlap have no
+    order, only those that came in together.
     """
     together = ", imported_id, created_at" if vendor == "postgresql" else ""
     return f"""SELECT id FROM (

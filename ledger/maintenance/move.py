@@ -21,7 +21,10 @@ REPORT_EVERY = 20_000  # Rows.
 
 
 def move(path: Path, progress: Callable[[int, int], None] = lambda done, total: None) -> Path:
-    """All or nothing. Returns the old file's new name: left in place, it could send its records a second time."""
+    """Copies the store at `path`, all or nothing, and returns the old file's new name.
+
+    The file is renamed because, left in place, it could send its records a second time.
+    """
     if not sets.on_postgres():
         raise Problem("Set DATABASE_URL to the empty PostgreSQL database that the ledger should move to.")
     kept = path.with_name(f"{path.name}.moved")
@@ -101,7 +104,7 @@ def _copy_all(old: sqlite3.Connection, progress: Callable[[int, int], None]) -> 
 def _continue_ids(old: sqlite3.Connection, model: Any) -> None:
     table, column = model._meta.db_table, model._meta.auto_field.column
     used = [f"SELECT seq FROM sqlite_sequence WHERE name = '{table}'", f"SELECT MAX({column}) FROM {table}"]
-    if model is Record:  # Places in a group come from the same series as IDs.
+    if model is Record:  # Positions in a group come from the same sequence as IDs.
         used.append(f"SELECT MAX(position) FROM {table}")
     following = max(_number(old, query) for query in used) + 1
     sets.execute("SELECT setval(pg_get_serial_sequence(%s, %s), %s, false)", [table, column, following])

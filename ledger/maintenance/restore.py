@@ -18,7 +18,7 @@ from ledger.text import plural
 from ledger.transitions import restoring, settling
 
 STEP = 4000
-LISTEN = 7  # Seconds, which is longer than from one sign of life to the next.
+LISTEN = 7  # Seconds to wait for a new heartbeat, which is longer than the gap between two.
 REASON = "The ledger was restored from a backup."
 
 
@@ -27,11 +27,14 @@ class Restored:
     doubted: int
     actions: int
     sources: list[Source]
-    imports: list[Import]  # Cut short, and from files that the store does not hold.
+    imports: list[Import]  # Those left half loaded, from files that the store does not hold.
 
 
 def restored(actor: Actor) -> Restored:
-    """Running it again is harmless, and also takes in doubt whatever has been submitted meanwhile."""
+    """Ends the work that was under way in the backup, and puts in doubt each record that may have gone out since.
+
+    Running it again is harmless, but also puts in doubt whatever has been submitted meanwhile.
+    """
     actor.require("admin")
     _require_stopped()
     actions = _end_actions()
@@ -52,7 +55,7 @@ def restored(actor: Actor) -> Restored:
 
 
 def _require_stopped() -> None:
-    """A fresh backup has fresh signs of life too, so only one that moves shows a running process."""
+    """Refuses while workers or beat run. A fresh backup has fresh heartbeats too, so it waits to see one move."""
     signs = Heartbeat.objects.filter(
         name__in=(Heartbeat.BEAT, Heartbeat.WORKER), at__gt=timezone.now() - Heartbeat.LATE
     )
@@ -82,7 +85,10 @@ def _end_actions() -> int:
 
 
 def _end_imports(actor: Actor) -> list[Import]:
-    """The rest of a file that was loading has probably gone out, so it must come in before the doubt is cast."""
+    """Loads the rest of each stored upload, which has probably gone out and so must be put in doubt too.
+
+    Returns the imports that cannot be finished, and pauses their destinations.
+    """
     for pk in Upload.objects.filter(imported=None).values_list("id", flat=True):
         uploads.abandon(pk)
     Upload.objects.update(holder="")

@@ -1,4 +1,4 @@
-"""Proves the stored counts and states from attempts and history, in one snapshot."""
+"""`verify`: proves the stored counts and states from attempts and history, in one snapshot."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,12 +14,12 @@ from ledger.maintenance import invariants
 from ledger.models import Attempt, Batch, Heartbeat, Record, Revision
 from ledger.transitions.causes import digest
 
-SHOWN = 20  # Of each of records, batches, counts and payloads.
+SHOWN = 20  # The most problems reported of each sort: records, batches, counts and so on.
 RECENT_BATCHES = 200
 
 
 def verify() -> list[str]:
-    """A sentence for each thing that disagrees, up to a few of each kind. None if the ledger balances."""
+    """A sentence for each thing that disagrees, up to a few of each kind. Empty if the ledger balances."""
     with _snapshot():
         return [*_records("true"), *_order(), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
 
@@ -32,7 +32,7 @@ def verify_recent() -> list[str]:
 
 
 def check_recent() -> None:
-    """Beat's check. What it finds stays on show until a whole `verify` passes: newer batches must not hide it."""
+    """The chore that verifies the latest batches. A problem that it finds stays until a whole `verify` passes."""
     problems, last = verify_recent(), Heartbeat.objects.filter(name=Heartbeat.VERIFY).first()
     if not (last and last.problem):
         report(problems)
@@ -46,7 +46,7 @@ def report(problems: list[str]) -> None:
 def _snapshot() -> Iterator[None]:
     with snapshot():
         if sets.on_postgres():
-            # With statistics from when a table was small, it would be read whole for each record.
+            # Planner hint: with statistics from when a table was small, PostgreSQL would scan it for each record.
             sets.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
         yield
 

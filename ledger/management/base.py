@@ -1,4 +1,4 @@
-"""What every command shares: sentences in place of tracebacks, and a store that is ready."""
+"""The base of every command: sentences in place of tracebacks, and a check that the store is ready."""
 
 import json
 import os
@@ -29,7 +29,7 @@ class Command(BaseCommand):
         *("--version", "--verbosity", "--settings", "--pythonpath", "--traceback", "--no-color", "--force-color")
     }
 
-    # These two run only from a command line. `call_command` leaves its caller's standard output as it is.
+    # The next two methods run only from a command line, so `call_command` leaves its caller's standard output alone.
 
     def run_from_argv(self, argv: list[str]) -> None:
         escape_unencodable_output()
@@ -106,7 +106,7 @@ class Command(BaseCommand):
 
 @contextmanager
 def input_file(name: str) -> Iterator[Path]:
-    """A file that can be read twice. Standard input and pipes are copied to one."""
+    """Gives the path of a file that can be read twice. Standard input and pipes are copied to a temporary one."""
     if name != "-" and not Path(name).is_fifo():
         yield Path(name)
         return

@@ -1,4 +1,4 @@
-"""What the commands that choose records, and act on them, have in common."""
+"""The filter options and the progress display of the commands that act on chosen records."""
 
 from argparse import ArgumentParser
 from collections.abc import Mapping

@@ -46,7 +46,7 @@ class Ageing:
 
 
 def overdue_at(destination: Destination, now: datetime) -> datetime:
-    """An open failure is overdue if it first failed at this time or before."""
+    """The cut-off time: an open failure is overdue if it first failed at this time or before."""
     return now - timedelta(seconds=min(destination.policy.deadline, CENTURY.total_seconds() - 1))
 
 
@@ -69,13 +69,16 @@ class _Row(msgspec.Struct, array_like=True):
 
 
 def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[int, Ageing]:
-    """One statement, which reads each open failure's index entry about once and nothing of the finished records."""
+    """Each destination's ageing, from one statement.
+
+    The statement reads each open failure's index entry about once, and nothing of the finished records.
+    """
     if not destinations:
         return {}
     now = now.astimezone(UTC)
     params: list[object] = [now - edge for bucket in BUCKETS for edge in (bucket.most, bucket.least)]
     params += [now]
-    # The buckets wholly past the deadline are counted already, which leaves part of one more.
+    # The overdue count reuses the buckets wholly past the deadline, so only part of one more needs counting.
     past: dict[int, list[Bucket]] = {}
     for destination in destinations:
         limit = overdue_at(destination, now)
@@ -85,7 +88,8 @@ def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[i
     own = "FROM ledger_record WHERE destination_id = d.column1"
     count = f"(SELECT COUNT(*) {own} AND is_open AND first_failed_at > {{}} AND first_failed_at <= {{}})"
     counts = " || ' ' || ".join([count.format("%s", "%s")] * len(BUCKETS))
-    # BETWEEN keeps PostgreSQL from walking every destination's failures in time order to find this one's first.
+    # Planner hint: BETWEEN in place of `=`, with destination_id in the ORDER BY, picks `record_open_destination`.
+    # PostgreSQL would otherwise walk every destination's failures in time order to find this one's first.
     rows = sets.select(
         _Row,
         f"""FROM (SELECT d.column1 AS id, {counts} AS counts, {count.format("d.column2", "d.column3")} AS late,

@@ -29,7 +29,7 @@ class Health:
 
 
 def health_of(destinations: Sequence[Destination], now: datetime) -> list[Health]:
-    """Takes the same number of queries for any number of destinations."""
+    """The health of each destination, in the same number of queries for any number of them."""
     states, consumers, rejections = (
         Tally.by("destination", kind, subject=0) for kind in (Tally.STATE, Tally.CONSUMER, Tally.REJECTION)
     )

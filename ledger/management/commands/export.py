@@ -19,7 +19,7 @@ class Command(base.Command):
 
     def handle(self, **options: Any) -> None:
         chunks = export_filtered(filters_of(options, ALL), options["format"])
-        if sys.stdout.isatty():  # Which would obey the control characters in a payload.
+        if sys.stdout.isatty():  # A terminal would obey the control characters in a payload.
             chunks = (printable(chunk.decode().replace("\r\n", "\n")).encode() for chunk in chunks)
         sys.stdout.buffer.writelines(chunks)
         sys.stdout.flush()
