@@ -46,6 +46,8 @@ class Sender:
         try:
             late = self.halted or self.clock() > call.send_by
             call.reply = Reply(failure=WITHDRAWN) if late else provider.send(call.entries)
+            if call.reply.results:  # Part of the call may be stored, so it must not be split or made again whole.
+                call.reply.failure = None
             if not call.reply.failure and len(call.reply.results) != len(call.entries):
                 raise ValueError("The provider gave the wrong number of results.")
         except Exception as error:

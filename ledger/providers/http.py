@@ -1,7 +1,6 @@
 """Any HTTP API that takes a list of records as JSON and answers for each one."""
 
 import os
-import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,18 +11,11 @@ from urllib3 import exceptions
 from ledger import payloads
 from ledger.providers import checks, fields
 from ledger.providers.base import Contract, Entry, Message, Provider, Reply, Result, TargetError, Verdict
-from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, USUAL_SUCCESS, HttpSettings, codes, fits_header
+from ledger.providers.http_replies import ReplyReader
+from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, HttpSettings, fits_header
 
 MAX_REPLY_BYTES = 2**25
 MAX_RETRY_AFTER = 3600
-# 302 and 303 are absent: a server may answer with them after doing the work.
-BY_STATUS = {
-    **dict.fromkeys((301, 307, 308, 401, 402, 403, 404, 405, 406, 407, 410, 415), Verdict.FAULT),
-    **dict.fromkeys((400, 413, 422), Verdict.REFUSED),
-    429: Verdict.THROTTLED,
-}
-_NO_REFUSAL = re.compile(r"[1235]\d\d")  # Statuses that an API may give for a record that it has stored.
-_REFUSAL = re.compile(r"4\d\d|invalid|rejected")
 _ID_SLOT = b"\0"  # JSON cannot hold this byte, so it can keep the entry ID's place.
 
 
@@ -45,14 +37,7 @@ class Http(Provider):
         self.before, self.after = f"{before}[".encode(), f"]{after}".encode()
         self.template = PLACEHOLDER.split(settings["entry"])  # Text and placeholders by turns.
         self.id_slots = self.template[1::2].count("id")
-        self.verdicts = {
-            **dict.fromkeys(codes("" if settings["success_codes"] else USUAL_SUCCESS), Verdict.SUCCEEDED),
-            **dict.fromkeys(codes(settings["unknown_codes"]), Verdict.UNKNOWN),
-            **dict.fromkeys(codes(settings["retryable_codes"]), Verdict.RETRYABLE),
-            **dict.fromkeys(codes(settings["success_codes"]), Verdict.SUCCEEDED),
-        }
-        retryable = map(int, fields.items(settings["retryable_statuses"]))
-        self.by_status = BY_STATUS | dict.fromkeys(retryable, Verdict.THROTTLED)
+        self.reader = ReplyReader(settings)
 
     @cached_property
     def pool(self) -> urllib3.PoolManager:
@@ -102,12 +87,16 @@ class Http(Provider):
             response, body = self._post(self.before + batch + self.after, headers)
         except (exceptions.HTTPError, OSError) as error:
             return Reply(failure=_transport_failure(error))
-        results = self._results(response.status, checks.document_in(body), entries)
+        ids = [str(place) if self.id_slots else entry.wire.event_id for place, entry in enumerate(entries)]
+        results = (
+            checks.UNREADABLE if body is None else self.reader.read(response.status, checks.document_in(body), ids)
+        )
         reply = checks.reply(results, response.headers.get("X-Request-Id", ""), response.status)
         reply.retry_after = _retry_after(response)
         return _without(secret, reply) if secret else reply
 
-    def _post(self, body: bytes, headers: Mapping[str, str]) -> tuple[urllib3.BaseHTTPResponse, bytes]:
+    def _post(self, body: bytes, headers: Mapping[str, str]) -> tuple[urllib3.BaseHTTPResponse, bytes | None]:
+        """The response and its body, or None for a body that is too long to read."""
         url = self.settings["url"]
         response = self.pool.request("POST", url, body=body, headers=headers, redirect=False, preload_content=False)
         content = bytearray()
@@ -115,8 +104,8 @@ class Http(Provider):
             content += chunk
             if len(content) > MAX_REPLY_BYTES:
                 response.close()
-                content.clear()
-                break
+                response.release_conn()
+                return response, None
         response.release_conn()
         return response, bytes(content)
 
@@ -127,46 +116,6 @@ class Http(Provider):
             message = f"The environment variable {name} is not set, or holds something that a header cannot carry."
             raise TargetError(Result(Verdict.FAULT, "NoSecret", message))
         return secret
-
-    def _results(self, status: int, document: Any, entries: Sequence[Entry]) -> checks.Results:
-        found = payloads.find(document, self.settings["results"]) if self.settings["results"] else document
-        verdict = self.by_status.get(status, Verdict.UNKNOWN)
-        if not (200 <= status < 300 or self._itemised(verdict, found)):
-            said = (
-                checks.text(payloads.find(document, path)) for path in ("message", "error.message", "error", "detail")
-            )
-            message = next(filter(None, said), f"The destination answered with HTTP status {status}.")
-            return Result(verdict, str(status), message)
-        if self.contract.matching == "position" or not isinstance(found, list):
-            return checks.by_position(len(entries), found, self._result)
-        ids = map(str, range(len(entries))) if self.id_slots else (entry.wire.event_id for entry in entries)
-        path = self.settings["result_id"]
-        return checks.by_id(ids, [(payloads.text_at(item, path), self._result(item)) for item in checks.objects(found)])
-
-    def _itemised(self, verdict: Verdict, found: Any) -> bool:
-        """Some APIs answer 400 or 429 having stored part of the call. Making it again would send that part twice."""
-        listed = {self._result(item).verdict for item in checks.objects(found) if self._code(item)}
-        if verdict is Verdict.REFUSED:
-            return bool(listed)
-        return verdict is not Verdict.UNKNOWN and bool(listed & {Verdict.SUCCEEDED, Verdict.UNKNOWN})
-
-    def _code(self, item: dict[str, Any]) -> str:
-        code = payloads.find(item, self.settings["result_code"])
-        return str(code).lower() if isinstance(code, int) else checks.text(code)
-
-    def _result(self, item: dict[str, Any]) -> Result:
-        if not (code := self._code(item)):
-            return checks.UNREADABLE
-        verdict = self.verdicts.get(code.lower()) or self._unlisted(code.lower())
-        if verdict is Verdict.SUCCEEDED:
-            return Result(verdict)
-        message = checks.text(payloads.find(item, self.settings["result_message"]))
-        return Result(verdict, code, message or f"The destination answered with the code {code}.")
-
-    def _unlisted(self, code: str) -> Verdict:
-        """Until the admin has said what success looks like, any unfamiliar word may be it."""
-        refused = not _NO_REFUSAL.fullmatch(code) if self.settings["success_codes"] else _REFUSAL.fullmatch(code)
-        return Verdict.PERMANENT if refused else Verdict.UNKNOWN
 
 
 def _transport_failure(error: Exception) -> Result:

@@ -43,6 +43,12 @@ class HttpSettings(forms.Form):
         initial="id",
         help_text="The ID is $id if the entry has one, and otherwise the event ID.",
     )
+    unlisted = forms.ChoiceField(
+        label="A record that the results leave out",
+        choices=[("unknown", "Is unknown"), ("succeeded", "Has succeeded")],
+        initial="unknown",
+        help_text="Choose succeeded only if the API stores the good records and lists the bad ones alone.",
+    )
     result_id = _text("A result's ID field", "For matching by ID.", "id", True)
     result_code = _text("A result's code field", "It may hold text, a number, or true and false.", "status", True)
     result_message = _text("A result's message field", "Shown with a failure.", "message")
@@ -126,6 +132,8 @@ class HttpSettings(forms.Form):
         elif data["key_header"] and data["max_entries"] > 1:
             why = "A header's key covers a whole request, and a record may be resent in other company."
             self.add_error("key_header", f"{why} Set max_entries=1, or put $key in each entry.")
+        if data["unlisted"] == "succeeded" and data["matching"] != "id":
+            self.add_error("unlisted", "A list of errors alone can only be matched by ID.")
         if data["secret_env"] and not _is_private(data["url"]):
             self.add_error("url", "A secret is sent only over https://, or to this machine.")
         if len(data["envelope"].encode()) + len(data["entry"].encode()) >= data["max_bytes"]:

@@ -9,6 +9,7 @@ import pytest
 from ledger.errors import Flaw
 from ledger.providers.base import TargetError, Verdict
 from tests.providers.kinds import body, build, entry, form, make, send, verdicts
+from tests.support.ledger import states
 
 OK = Verdict.SUCCEEDED
 
@@ -86,6 +87,58 @@ def test_a_failed_call_that_lists_a_stored_record_is_not_made_again(api, status)
     assert verdicts(send(provider, "{}", "{}")) == [OK, Verdict.PERMANENT]
 
 
+def partial(api, status, failed, ids="abc", **settings):
+    provider = api.provider({"imported": 2, "failed": failed}, status, results="failed", **settings)
+    return verdicts(provider.send([entry(provider, "{}", event_id) for event_id in ids]), len(ids))
+
+
+BAD = {"id": "b", "message": "No user."}
+
+
+@pytest.mark.parametrize("status", [400, 402, 413, 422, 429, 500])
+@pytest.mark.parametrize("item", [BAD, {"id": "b"}, BAD | {"status": 429}, BAD | {"status": "invalid"}])
+def test_a_call_whose_reply_picks_out_records_is_never_made_again(api, status, item):
+    assert partial(api, status, [item])[::2] == ["unknown"] * 2
+
+
+@pytest.mark.parametrize("failed", [["b"], [1], {"b": "No user."}, [{"row": 1}], [BAD, {"message": "And another."}]])
+def test_errors_that_cannot_be_matched_leave_the_rest_unknown(api, failed):
+    assert set(partial(api, 400, failed, unlisted="succeeded")[::2]) == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("status", "failed", "unlisted", "expected"),
+    [
+        (400, [BAD], "unknown", ["unknown", "permanent", "unknown"]),
+        (200, [BAD], "unknown", ["unknown"] * 3),
+        (400, [BAD], "succeeded", [OK, "permanent", OK]),
+        (200, [BAD, BAD | {"status": "too_long"}], "succeeded", [OK, "permanent", OK]),
+        (200, [BAD | {"status": 429}], "succeeded", [OK, "retryable", OK]),
+        (200, [], "succeeded", [OK] * 3),
+        (200, None, "succeeded", ["unknown"] * 3),
+        (400, [], "succeeded", ["refused"] * 3),
+        (429, [BAD | {"status": 429}], "succeeded", ["unknown", "retryable", "unknown"]),
+        (401, [{"message": "The key has expired."}], "succeeded", ["fault"] * 3),
+    ],
+)
+def test_a_list_of_errors_alone(api, status, failed, unlisted, expected):
+    assert partial(api, status, failed, unlisted=unlisted) == expected
+
+
+def test_records_that_share_an_id_have_a_result_only_if_it_is_the_same_for_all(api):
+    stored = {"id": "b", "status": "ok"}
+    assert partial(api, 200, [stored, stored], "bb") == [OK, OK]
+    assert partial(api, 200, [stored, BAD | {"status": "invalid"}], "bb") == ["unknown"] * 2
+    assert partial(api, 200, [BAD], "abb", unlisted="succeeded") == [OK, "unknown", "unknown"]
+
+
+def test_the_ledger_sends_a_partly_stored_call_once(api, destination, submit, drain):
+    url = api.provider({"imported": 2, "failed": [BAD]}, 400).settings["url"]
+    submit(destination(kind="http", url=url, entry="$payload", results="failed"), [{"id": key} for key in "abc"])
+    drain()
+    assert (len(api.requests), states()) == (1, {"unknown": 2, "invalid": 1})
+
+
 @pytest.mark.parametrize(("status", "verdict"), [(400, "permanent"), (401, "fault"), (429, "throttled")])
 def test_only_a_refusal_can_blame_the_records_that_it_lists(api, status, verdict):
     assert verdicts(send(api.provider([{"status": "bad"}], status, matching="position"), "{}")) == [verdict]
@@ -120,9 +173,10 @@ def test_a_reply_cut_short_is_unknown(api):
     assert send(provider, "{}").failure.code == "ConnectionClosed"
 
 
-def test_an_endless_reply_is_given_up(api, monkeypatch):
+@pytest.mark.parametrize("status", [200, 400])
+def test_an_endless_reply_is_given_up(api, monkeypatch, status):
     monkeypatch.setattr("ledger.providers.http.MAX_REPLY_BYTES", 10)
-    assert send(api.provider([{"status": "ok"}], matching="position"), "{}").failure.code == "UnreadableReply"
+    assert send(api.provider([{"status": "ok"}], status, matching="position"), "{}").failure.code == "UnreadableReply"
 
 
 def test_a_resend_carries_the_same_key(sandbox):
