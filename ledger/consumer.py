@@ -17,17 +17,36 @@ import inspect
 import json
 import logging
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 RECEIPT_ATTRIBUTE = "batchops.receipt"
+RECEIPT_RESOURCE = "arn:batchops:receipt:::"  # An event has no attributes, so its token follows this in a resource.
 RECEIPTS_PER_REQUEST = 1000
 ERROR_LENGTH = 300
 TIMEOUT = 3.0  # Seconds for all of one invocation's receipts.
 TIME_TO_RETURN = 0.5  # Seconds of the function's own time limit that posting leaves alone.
+
+# Fields that every envelope has, each with the form of its text. moto leaves out an event's `account`.
+_TIME = r"\d{4}-\d\d-\d\dT[\d:.]+Z"
+_NOTIFICATION = {
+    "Type": "Notification",
+    "MessageId": ".+",
+    "TopicArn": r"arn:[\w-]+:sns:[\w-]+:\d{12}:.+",
+    "Timestamp": _TIME,
+}
+_EVENT = {
+    "version": "0",
+    "id": ".+",
+    "detail-type": ".+",
+    "source": ".+",
+    "time": _TIME,
+    "region": ".+",
+}
 
 log = logging.getLogger("batchops.consumer")
 
@@ -45,6 +64,16 @@ class Rejected(Exception):
 
 class BatchFailed(Exception):
     """Makes Lambda keep the whole batch."""
+
+
+class Envelope(NamedTuple):
+    """What SNS (without raw delivery) or EventBridge wraps around a payload on its way to a queue."""
+
+    service: str  # "sns" or "eventbridge".
+    id: str  # The ID that the service gave to the sender.
+    payload: str
+    token: str  # For a receipt, if it has one.
+    fields: dict[str, Any]  # The whole envelope.
 
 
 def process(
@@ -101,6 +130,47 @@ def report(
     return response
 
 
+def payload(message: Message) -> str:
+    """The text that was published: the message's body, or what its envelope holds."""
+    envelope = unwrap(message["body"])
+    return envelope.payload if envelope else str(message["body"])
+
+
+def unwrap(body: str) -> Envelope | None:
+    """The envelope that `body` is, if it has the whole shape that AWS documents for one."""
+    if '"TopicArn"' not in body and '"detail-type"' not in body:  # Spares ordinary bodies a parse.
+        return None
+    try:
+        fields = json.loads(body)
+        if _fits(fields, _NOTIFICATION) and isinstance(fields.get("Message"), str):
+            fields["Message"].encode()  # SNS carries only valid Unicode.
+            token = fields.get("MessageAttributes", {}).get(RECEIPT_ATTRIBUTE, {}).get("Value", "")
+            return Envelope("sns", fields["MessageId"], fields["Message"], str(token), fields)
+        if _fits(fields, _EVENT) and isinstance(fields["detail"], dict) and isinstance(fields["resources"], list):
+            tokens = [
+                name[len(RECEIPT_RESOURCE) :] for name in fields["resources"] if name.startswith(RECEIPT_RESOURCE)
+            ]
+            return Envelope("eventbridge", fields["id"], _member(body, "detail"), next(iter(tokens), ""), fields)
+    except (ValueError, LookupError, AttributeError, RecursionError):
+        pass
+    return None
+
+
+def _fits(fields: dict[str, Any], shape: dict[str, str]) -> bool:
+    return all(isinstance(fields.get(name), str) and re.fullmatch(form, fields[name]) for name, form in shape.items())
+
+
+def _member(text: str, wanted: str) -> str:
+    """One value of a JSON object as it is written, as parsing and dumping it would change its numbers."""
+    decode, end = json.JSONDecoder().raw_decode, 0
+    while True:
+        name, end = decode(text, text.index('"', end))
+        start = len(text) - len(text[text.index(":", end) + 1 :].lstrip())
+        end = decode(text, start)[1]
+        if name == wanted:
+            return text[start:end]
+
+
 def _implied(messages: list[Message], response: Any) -> list[Receipt]:
     failed = {item["itemIdentifier"] for item in response["batchItemFailures"] or ()}
     if not failed <= {message["messageId"] for message in messages}:
@@ -133,8 +203,12 @@ def _fifo_group(message: Message) -> tuple[str, str] | None:
 
 
 def _revision(message: Message) -> str:
+    """The message's receipt token, or "". It may be several envelopes deep, as when a rule's target is a topic."""
     attribute = (message.get("messageAttributes") or {}).get(RECEIPT_ATTRIBUTE) or {}
-    return attribute.get("stringValue") or ""
+    token, body = attribute.get("stringValue") or "", message.get("body") or ""
+    while not token and isinstance(body, str) and (envelope := unwrap(body)):
+        token, body = envelope.token, envelope.payload
+    return token
 
 
 def _call(work: Callable[[Any], object], message: Message) -> None:
@@ -161,7 +235,10 @@ def _clip(value: object) -> str:
 
 def _send(receipts: list[Receipt], context: Any, url: str, token: str, timeout: float) -> None:
     """Never raises, and never outlasts its time: the messages' fate must not depend on the ledger."""
-    receipts = [receipt for receipt in receipts if receipt["token"]]
+    tried, receipts = len(receipts), [receipt for receipt in receipts if receipt["token"]]
+    if len(receipts) < tried:
+        why = "they carry no token. Set receipts=true on their destination"
+        log.warning("No receipt is posted for %d of %d messages: %s.", tried - len(receipts), tried, why)
     if not receipts:
         return
     try:

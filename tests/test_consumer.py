@@ -14,6 +14,7 @@ import pytest
 from ledger import consumer
 from ledger.consumer import BatchFailed, Rejected, process, report
 from ledger.providers.base import RECEIPT_ATTRIBUTE
+from tests.providers.kinds import entry, make
 
 
 @pytest.fixture
@@ -82,6 +83,45 @@ def test_failures_are_listed_and_reported_without_their_text(ledger):
         {"token": "receipt-1", "result": "completed"},
         {"token": "receipt-2", "result": "failed", "error": "ValueError"},
     ]
+
+
+def delivered(sandbox, kind, text, raw=False):
+    """The Lambda event for a payload that reached a queue through a topic or a bus."""
+    sandbox.subscribe("orders", "inbox", raw)
+    provider = make(sandbox, kind)
+    provider.send([entry(provider, text, receipt="receipt-1")])
+    [message] = sandbox.messages("inbox")
+    attributes = {name: {"stringValue": value["StringValue"]} for name, value in (message["attributes"] or {}).items()}
+    return {"Records": [{"messageId": "m1", "body": message["body"], "messageAttributes": attributes}]}
+
+
+@pytest.mark.parametrize(("kind", "raw"), [("sns", False), ("sns", True), ("eventbridge", False)])
+def test_a_receipt_is_posted_for_a_message_from_a_topic_or_a_bus(ledger, sandbox, kind, raw):
+    text = '{"detail":{"note":"Zoë \\"x\\""},"total":10.10}'
+    given, seen = delivered(sandbox, kind, text, raw), []
+    process(given, None, seen.append, timeout=30)
+    assert (results(ledger), seen) == ({1: "completed"}, given["Records"])
+    assert consumer.payload(seen[0]) == text
+    assert (seen[0]["body"] == text) == raw
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        '{"Type": "Notification", "TopicArn": "news", "MessageId": "1", "Message": "Hello"}',
+        '{"version": "0", "id": "1", "detail-type": "Order", "source": "shop", "detail": {"id": 1}}',
+        '["TopicArn"]',
+        'The "detail-type" is missing.',
+    ],
+)
+def test_a_body_that_only_resembles_an_envelope_is_the_payload(body):
+    assert consumer.payload({"body": body}) == body
+
+
+def test_messages_without_a_token_are_logged(ledger, caplog):
+    process({"Records": [{"messageId": "m1", "body": "ok"}]}, None, work)
+    assert "No receipt is posted for 1 of 1 messages" in caplog.text
+    assert ledger.requests == []
 
 
 def test_by_default_a_failure_raises_after_the_receipts_are_posted(ledger):

@@ -93,8 +93,12 @@ class Sandbox:
         self._do("latency", seconds=seconds)
 
     def put(self, name: str, *bodies: str, **options: Any) -> list[str]:
-        """Fills a queue and returns the message IDs. Takes `group`, `attributes` and `dead_letter_source`."""
+        """Fills a queue and returns the message IDs. Takes `group`, `attributes`, `trace` and `dead_letter_source`."""
         return list(self._do("put", name=name, bodies=bodies, **options))
+
+    def subscribe(self, name: str, queue: str, raw: bool = False) -> None:
+        """Has a queue get all that a topic or bus accepts: in an envelope, unless a topic's delivery is `raw`."""
+        self._do("subscribe", name=name, queue=queue, raw=raw)
 
     def dead_letter(self, name: str, to: str) -> None:
         """Moves all of a queue's messages to another, as a redrive policy does: with their IDs and times."""

@@ -161,6 +161,9 @@ class Server:
     def do_put(self, name: str, bodies: list[str], **options: Any) -> list[str]:
         return [services.sqs.put(self.world, name, body, **options) for body in bodies]
 
+    def do_subscribe(self, name: str, queue: str, raw: bool) -> None:
+        self.world.target(name).subscribers[queue] = raw
+
     def do_dead_letter(self, name: str, to: str) -> None:
         queue = self.world.target(name).queue
         for key, stored in queue.items():

@@ -28,6 +28,7 @@ class Stored(Struct, gc=False):
     attributes: Json | None = None
     # The rest is for queues.
     dead_letter_source: str = ""
+    trace: str = ""  # The X-Ray trace header.
     receives: int = 0
     visible_at: float = 0
 
@@ -43,6 +44,7 @@ class Target:
     tokens: dict[str, Stored] = field(default_factory=dict)
     queue: dict[str, Stored] = field(default_factory=dict)
     items: dict[Any, Json] = field(default_factory=dict)
+    subscribers: dict[str, bool] = field(default_factory=dict)  # A topic's or bus's queues: is delivery raw?
 
 
 class Refusal(Exception):
@@ -123,19 +125,30 @@ class Call:
             self.breach(code, message)
             raise Refusal(status, code, message)
 
-    def accept(self, body: str, group: str = "", token: str = "", attributes: Json | None = None) -> Stored:
+    def accept(
+        self, body: str, group: str = "", token: str = "", attributes: Json | None = None, trace: str = ""
+    ) -> Stored:
         """Stores a body, unless its token was seen within the window: then it returns the first one."""
         target, now = self.target, time.time()
         if token and (first := target.tokens.get(token)) and now - first.at < target.dedup_window:
             self.world.stats["deduplicated"] += 1
             return first
-        stored = Stored(self.world.new_id(), body, now, group, token, attributes)
+        stored = Stored(self.world.new_id(), body, now, group, token, attributes, trace=trace)
         target.accepted.append(stored)
         target.queue[stored.id] = stored
         if token:
             target.tokens[token] = stored
         self.world.stats["accepted"] += 1
         return stored
+
+    def forward(self, stored: Stored, envelope: str) -> None:
+        """Puts a message in each subscribed queue, under a new ID: as it is, or else inside its envelope."""
+        for name, raw in self.target.subscribers.items():
+            body, attributes = (stored.body, stored.attributes) if raw else (envelope, None)
+            delivery = Call(self.world, "SendMessage", self.world.target(name), {}, False, self.started)
+            delivery.accept(
+                body, stored.group, stored.token if name.endswith(".fifo") else "", attributes, stored.trace
+            )
 
     def arrange(self, results: list[Json]) -> list[Json]:
         """For results that carry IDs, which may come in any order."""

@@ -62,9 +62,12 @@ def send_batch(
 
     def send(entry: Json, rule: Rule | None) -> list[Json]:
         group, token = entry.get("MessageGroupId", ""), entry.get("MessageDeduplicationId", "")
+        trace = entry.get("MessageSystemAttributes", {}).get("AWSTraceHeader", {}).get("StringValue", "")
         return answer(
             rule,
-            lambda: success(entry, call.accept(entry[body_key], group, token, entry.get("MessageAttributes")), rule),
+            lambda: success(
+                entry, call.accept(entry[body_key], group, token, entry.get("MessageAttributes"), trace), rule
+            ),
             lambda rule: failure(entry["Id"], rule),
         )
 

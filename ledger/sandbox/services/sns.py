@@ -1,12 +1,15 @@
 """SNS, which takes form-encoded requests and answers in XML."""
 
+import json
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import parse_qsl
 from xml.sax.saxutils import escape
 
 from ledger.sandbox.services.messaging import send_batch
+from ledger.sandbox.services.sqs import sequence_number
 from ledger.sandbox.wire import Response, Service
-from ledger.sandbox.world import Call, Json, Refusal
+from ledger.sandbox.world import REGION, Call, Json, Refusal, Stored
 
 DEFAULT_BYTES = 262_144
 
@@ -29,8 +32,29 @@ def publish_batch(call: Call) -> Json:
         if attributes := entry.get("MessageAttributes"):
             entry["MessageAttributes"] = {pair["Name"]: pair["Value"] for pair in attributes["entry"].values()}
     limit = call.target.max_bytes or DEFAULT_BYTES
+    before = len(call.target.accepted)
     lists = send_batch(call, entries, "Message", "", limit, lambda e, new, _: {"Id": e["Id"], "MessageId": new.id})
+    for stored in call.target.accepted[before:] if call.target.subscribers else ():
+        call.forward(stored, notification(call.params["TopicArn"], stored))
     return {"Successful": [], "Failed": []} | lists
+
+
+def notification(topic: str, stored: Stored) -> str:
+    """The envelope that a queue gets without raw delivery. A FIFO topic's has a sequence number and no signature."""
+    site = f"https://sns.{REGION}.amazonaws.com"
+    fields: Json = {"Type": "Notification", "MessageId": stored.id, "TopicArn": topic, "Message": stored.body}
+    fields["Timestamp"] = datetime.fromtimestamp(stored.at, UTC).isoformat("T", "milliseconds").replace("+00:00", "Z")
+    if stored.token:
+        fields["SequenceNumber"] = sequence_number(stored)
+    else:
+        fields |= {"SignatureVersion": "1", "Signature": "c2FuZGJveA==", "SigningCertURL": f"{site}/sandbox.pem"}
+    fields["UnsubscribeURL"] = f"{site}/?Action=Unsubscribe&SubscriptionArn={topic}:{stored.id}"
+    if stored.attributes:
+        fields["MessageAttributes"] = {
+            name: {"Type": value["DataType"], "Value": value.get("StringValue") or value["BinaryValue"]}
+            for name, value in stored.attributes.items()
+        }
+    return json.dumps(fields, ensure_ascii=False, indent=2, separators=(",", " : "))
 
 
 def get_topic_attributes(call: Call) -> Json:

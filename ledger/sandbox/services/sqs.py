@@ -19,9 +19,15 @@ def arn(name: str) -> str:
 
 
 def put(
-    world: World, name: str, body: str, group: str = "", attributes: Json | None = None, dead_letter_source: str = ""
+    world: World,
+    name: str,
+    body: str,
+    group: str = "",
+    attributes: Json | None = None,
+    dead_letter_source: str = "",
+    trace: str = "",
 ) -> str:
-    stored = Stored(world.new_id(), body, time.time(), group, "", attributes, dead_letter_source)
+    stored = Stored(world.new_id(), body, time.time(), group, "", attributes, dead_letter_source, trace)
     world.target(name).queue[stored.id] = stored
     return stored.id
 
@@ -108,6 +114,7 @@ def _received(stored: Stored, params: Json, fifo: bool) -> Json:
         "MessageGroupId": stored.group,
         "MessageDeduplicationId": stored.token,
         "SequenceNumber": sequence_number(stored) if fifo else "",
+        "AWSTraceHeader": stored.trace,
         "DeadLetterQueueSourceArn": stored.dead_letter_source and arn(stored.dead_letter_source),
     }
     attributes = _asked(stored.attributes or {}, params.get("MessageAttributeNames", []))
