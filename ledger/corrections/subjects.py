@@ -45,7 +45,7 @@ class Subject:
     def id_paths(self) -> list[Path]:
         if not self.root:
             return []
-        names = revising.id_paths(payloads.parse(self.payload), self.row.event_id, self.destination)
+        names = revising.id_paths(payloads.parse(self.payload), self.row.given_id, self.destination)
         return [(name,) if name in self.root.children else tuple(name.split(".")) for name in names]
 
     def objection(self, payload: str) -> Problem | None:

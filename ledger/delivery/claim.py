@@ -8,7 +8,7 @@ from ledger.db.steps import first_step
 from ledger.delivery.rate_limit import RateLimit
 from ledger.errors import Flaw
 from ledger.models import Destination
-from ledger.providers.base import Contract, Entry, Message
+from ledger.providers.base import Contract, Entry
 from ledger.transitions import retry, sending
 from ledger.transitions.change import Change
 from ledger.transitions.checks import Checks
@@ -74,10 +74,7 @@ def _entries(change: Change, destination: Destination, rows: Sequence[RecordRow]
             sending.stop_resending(change, row, "It is too late to send it again without risking a duplicate.")
             continue
         revision = revisions[row.id]
-        receipt = receipt_token(revision) if receipts else ""
-        message = Message(
-            row.event_id, revision.payload, revision.typed_attributes(), row.group_key, revision.token, receipt
-        )
+        message = row.message(revision, receipt_token(revision) if receipts else "")
         try:
             yield row, checks.entry(message)
         except Flaw as flaw:

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from ledger.errors import Flaw
 from ledger.models import Destination, Record, State, Tally
-from ledger.providers.base import Message, TargetError
+from ledger.providers.base import TargetError
 from ledger.transitions.evidence import confirm_found
 from ledger.transitions.rows import current_revisions, read_records
 
@@ -53,10 +53,7 @@ def _look(destination: Destination, after: int) -> tuple[int, bool]:
     for row in rows:
         with suppress(Flaw, KeyError):  # It may have changed since it was listed.
             revision = revisions[row.id]
-            message = Message(
-                row.event_id, revision.payload, revision.typed_attributes(), row.group_key, revision.token
-            )
-            entries[row.id, revision.number] = destination.provider.prepare(message)
+            entries[row.id, revision.number] = destination.provider.prepare(row.message(revision))
     try:
         there = destination.provider.find(list(entries.values())) if entries else []
     except TargetError as error:

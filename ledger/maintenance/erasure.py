@@ -55,7 +55,8 @@ def find(by: str, key: str, destination: Destination | None, actor: Actor) -> Fo
     if not (key := storable(key, None if by == EVENT_ID else 200)).strip():
         raise Problem(f"Give the {name} to erase.")
     scope = Q(destination=destination) if destination else Q()
-    records = list(Record.objects.filter(scope, **{by: key}).select_related("destination").order_by("id")[: MOST + 1])
+    named = Q(**{by: key}) | (Q(shared_id=key) if by == EVENT_ID else Q())
+    records = list(Record.objects.filter(scope, named).select_related("destination").order_by("id")[: MOST + 1])
     if len(records) > MOST:
         raise Problem(f"More than {MOST:,} records have this {name}, which is more than can be erased at once.")
     rejected = _rejections(Rejection.objects.filter(scope), by, key, records)

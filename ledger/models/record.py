@@ -29,7 +29,9 @@ class Record(models.Model):
 
     destination = models.ForeignKey(Destination, related_name="records", **LOOSE)
     event_id = KeyField()
+    shared_id = KeyField(null=True)  # The ID in its payload, if that was already another record's event ID.
     reference = KeyField(null=True)
+    trace = KeyField(null=True)  # The X-Ray trace header of the message that it was.
     imported = models.ForeignKey("Import", related_name="records", **LOOSE)
     original_hash = models.BigIntegerField()  # Outlives corrections and retention, so a re-import is recognised.
     created_at = models.DateTimeField()
@@ -75,6 +77,7 @@ class Record(models.Model):
         # Most indexes are partial, so that records which simply succeed do not pay for them.
         indexes = [
             models.Index(name="record_import", fields=["imported", "id"]),
+            models.Index(name="record_shared_id", fields=["shared_id"], condition=Q(shared_id__isnull=False)),
             models.Index(name="record_reference", fields=["reference"], condition=Q(reference__isnull=False)),
             models.Index(name="record_due", fields=["destination", "due_at", "id"], condition=Q(due_at__isnull=False)),
             models.Index(name="record_urgent", fields=["destination", "due_at", "id"], condition=Q(urgent=True)),

@@ -35,12 +35,13 @@ class Verdict(StrEnum):
 class Message(Struct, gc=False):
     """One revision of a record."""
 
-    event_id: str
+    event_id: str  # Records may share it, where each was set apart as a record of its own.
     body: str
     attributes: Attributes | None = None  # Those that came in with it. The provider adds the configured ones.
     group: str = ""
     token: str = ""  # Random for each revision: the deduplication ID or idempotency key.
     receipt: str = ""  # For RECEIPT_ATTRIBUTE, where the destination takes receipts.
+    trace: str = ""  # The X-Ray trace header of a relayed message.
 
 
 class Entry(Struct, gc=False):

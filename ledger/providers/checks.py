@@ -44,6 +44,11 @@ def too_large(size: int, limit: int) -> Flaw:
     return Flaw("TooLarge", f"The record takes {size:,} bytes, and this destination accepts at most {limit:,}.")
 
 
+def already_wrapped(target: str, field: str) -> Flaw:
+    words = f"The payload is an envelope from this very {target}, and would be wrapped twice. Send its '{field}' alone."
+    return Flaw("AlreadyWrapped", words)
+
+
 def document_in(body: bytes) -> Any:
     """A reply's JSON, or None. msgspec would refuse a whole reply over one bad character in an error message."""
     try:

@@ -4,6 +4,7 @@ PutEvents answers with success for a bus that does not exist, and the events are
 once the bus has been seen after the reply. The calls in flight share each look.
 """
 
+import json
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -11,17 +12,27 @@ from typing import Any
 
 from django import forms
 
+from ledger import payloads
+from ledger.consumer import RECEIPT_RESOURCE, Envelope, unwrap
 from ledger.errors import Flaw
 from ledger.providers import checks
 from ledger.providers.aws import AwsProvider, AwsSettings
 from ledger.providers.aws_errors import coded_result
-from ledger.providers.base import Contract, Entry, Message, Reply, Result, TargetError, Verdict
+from ledger.providers.base import Attributes, Contract, Entry, Message, Reply, Result, TargetError, Verdict
 from ledger.providers.fields import pattern_field
 
 MAX_BYTES = 1_048_575  # "Less than 1 MB."
 FRESH = 1.0  # Seconds for which a look is good enough to send on.
 GAP = 0.1  # Seconds between looks, as DescribeEventBus has a much lower rate limit than PutEvents.
 TRIES = 3
+LONGEST_TRACE = 500
+RESOURCES = "AWS.Resources"  # The attribute that keeps a dead letter's resources. AWS lets no real one start so.
+
+
+def resources_attribute(resources: Sequence[str]) -> Attributes:
+    """Keeps an event's resources with its record, all but a receipt token, which spoke for another revision."""
+    kept = [name for name in resources if not name.startswith(RECEIPT_RESOURCE)]
+    return {RESOURCES: {"DataType": "String.Array", "StringValue": json.dumps(kept)}} if kept else {}
 
 
 class EventBridgeSettings(AwsSettings):
@@ -60,7 +71,7 @@ class EventBridge(AwsProvider):
         self._last_look: tuple[float, Result | None] = (float("-inf"), None)  # When it began, and what was wrong.
 
     def declare(self) -> Contract:
-        return Contract("PutEvents", 10, MAX_BYTES, MAX_BYTES, "position")
+        return Contract("PutEvents", 10, MAX_BYTES, MAX_BYTES, "position", carries_receipts=True)
 
     def inspect(self) -> dict[str, Any]:
         self.ask("describe_event_bus", "Name", essential=self.deletable, Name=self.target)
@@ -70,10 +81,27 @@ class EventBridge(AwsProvider):
         detail = checks.json_bytes(message.body)
         if not detail.lstrip().startswith(b"{"):
             raise Flaw("NotAnObject", "An event's detail must be a JSON object.")
-        size = len(detail) + self.heading_bytes
-        if size > self.contract.max_entry_bytes:
-            raise checks.too_large(size, self.contract.max_entry_bytes)
-        return Entry(size, self.heading | {"Detail": message.body})
+        if (envelope := unwrap(message.body)) and self.sends_like(envelope):
+            raise checks.already_wrapped("destination", "detail")
+        kept = (message.attributes or {}).get(RESOURCES)
+        resources: list[str] = payloads.parse(kept["StringValue"]) if kept else []
+        size, limit = len(detail) + self.heading_bytes + len("".join(resources).encode()), self.contract.max_entry_bytes
+        if size > limit:
+            raise checks.too_large(size, limit)
+        if message.receipt and size + len(receipt := RECEIPT_RESOURCE + message.receipt) <= limit:
+            resources.append(receipt)
+            size += len(receipt)
+        wire: dict[str, Any] = self.heading | {"Detail": message.body}
+        if resources:
+            wire["Resources"] = resources
+        if 0 < len(message.trace) <= LONGEST_TRACE:
+            wire["TraceHeader"] = message.trace
+        return Entry(size, wire)
+
+    def sends_like(self, envelope: Envelope) -> bool:
+        """Whether an event has this destination's source and detail type."""
+        kind = envelope.fields.get("source"), envelope.fields.get("detail-type")
+        return kind == (self.settings["source"], self.settings["detail_type"])
 
     def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
         return self.post("put_events", {}, {"Entries": [entry.wire for entry in entries]})

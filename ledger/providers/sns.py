@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
+from ledger.consumer import unwrap
 from ledger.providers import checks
-from ledger.providers.base import Contract, Entry
+from ledger.providers.base import Contract, Entry, Message
 from ledger.providers.fields import pattern_field
 from ledger.providers.messaging import Messaging, MessagingSettings, attribute_value
 
 DEFAULT_BYTES = 262_144
+SUBJECT = "AWS.Subject"  # The attribute that keeps a dead letter's subject. AWS lets no real one start so.
 
 
 class SnsSettings(MessagingSettings):
@@ -38,6 +42,17 @@ class Sns(Messaging):
         attributes = self.ask("get_topic_attributes", "Attributes", TopicArn=self.target)
         limit = checks.text(attributes.get("MaximumMessageSize"))
         return {"max_message_bytes": int(limit) if limit.isdecimal() else DEFAULT_BYTES}
+
+    def prepare(self, message: Message) -> Entry:
+        if (envelope := unwrap(message.body)) and envelope.fields.get("TopicArn") == self.target:
+            raise checks.already_wrapped("topic", "Message")
+        if not (message.attributes and SUBJECT in message.attributes):
+            return super().prepare(message)
+        attributes = dict(message.attributes)
+        subject = attributes.pop(SUBJECT)["StringValue"]
+        entry = super().prepare(replace(message, attributes=attributes))
+        entry.wire["Subject"] = subject
+        return entry
 
     def request(self, entries: Sequence[Entry]) -> Any:
         batch = [{"Id": str(position), **entry.wire} for position, entry in enumerate(entries)]

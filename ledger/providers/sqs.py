@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ledger.providers import checks
-from ledger.providers.base import Attributes, Contract, Entry, Result, Verdict
+from ledger.providers.base import Attributes, Contract, Entry, Message, Result, Verdict
 from ledger.providers.fields import UrlField
 from ledger.providers.messaging import Messaging, MessagingSettings, attribute_value
 
@@ -49,6 +49,14 @@ class Sqs(Messaging):
         attributes = self.ask("get_queue_attributes", "Attributes", QueueUrl=self.target, AttributeNames=["All"])
         limit = checks.text(attributes.get("MaximumMessageSize"))
         return {"max_message_bytes": min(int(limit), MAX_BYTES) if limit.isdecimal() else MAX_BYTES}
+
+    def prepare(self, message: Message) -> Entry:
+        entry = super().prepare(message)
+        if message.trace:  # A system attribute counts towards no limit.
+            entry.wire["MessageSystemAttributes"] = {
+                "AWSTraceHeader": {"DataType": "String", "StringValue": message.trace}
+            }
+        return entry
 
     def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
         batch = [{"Id": str(position), **entry.wire} for position, entry in enumerate(entries)]

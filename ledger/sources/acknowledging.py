@@ -1,6 +1,6 @@
 """Messages that are in the ledger and still in their queue: when each is deleted, and how it stays hidden until then.
 
-Delivery knows nothing of them. They are few, by `max_in_flight`, so each one's record is simply looked up.
+Delivery does not track them. `max_in_flight` keeps them few, so the state of each one's record is simply looked up.
 """
 
 from collections.abc import Sequence
@@ -29,7 +29,9 @@ _FINISHED = {
 }
 
 
-class Held(Struct, array_like=True, gc=False):
+class Waiting(Struct, array_like=True, gc=False):
+    """A message that is in the ledger and not yet deleted from its queue."""
+
     id: int
     handle: str
     rejection_id: int | None
@@ -38,7 +40,7 @@ class Held(Struct, array_like=True, gc=False):
     visible_at: datetime
 
 
-Answer = tuple[Held, Result]
+Answer = tuple[Waiting, Result]
 
 
 def backoff(failures: int) -> timedelta:
@@ -49,46 +51,51 @@ def in_words(result: Result) -> str:
     return storable(f"{result.message} ({result.code})".strip())
 
 
-def deletable(source: Source, now: datetime, most: int) -> list[Held]:
+def deletable(source: Source, now: datetime, most: int) -> list[Waiting]:
     return _find(source, f"delete_at <= %s AND {_rule(source)}", now, most)
 
 
-def expiring(source: Source, now: datetime, most: int) -> list[Held]:
+def expiring(source: Source, now: datetime, most: int) -> list[Waiting]:
     return _find(source, "extend_at <= %s", now, most)
 
 
 def deletes_remain(source: Source, since: datetime) -> bool:
-    """Leaves out those that keep failing, once they have been tried after `since`."""
+    """Whether any message is ready to be deleted, other than one that keeps failing and was tried after `since`."""
     return bool(_find(source, f"(failures < {DRAIN_TRIES} OR delete_at <= %s) AND {_rule(source)}", since, 1))
 
 
 def _rule(source: Source) -> str:
+    """The SQL condition under which the message `m` may be deleted."""
     if source.policy.acknowledge == Acknowledge.RECORDED:
         return "true"
-    finished = f"""(SELECT r.state = 'discarded' OR ({_FINISHED[source.policy.acknowledge]})
-        FROM ledger_record r WHERE r.id = m.record_id)"""
-    # A conflict's record speaks for it only once it has become that record's correction.
-    return f"""CASE WHEN m.rejection_id IS NULL THEN {finished}
-        ELSE CASE (SELECT j.resolution FROM ledger_rejection j WHERE j.id = m.rejection_id)
-            WHEN '' THEN false WHEN 'used' THEN {finished} ELSE true END END"""
+    finished = f"SELECT r.state = 'discarded' OR ({_FINISHED[source.policy.acknowledge]}) FROM ledger_record r"
+    # A rejected message waits for a person, and then for the record that it corrected or became.
+    return f"""CASE WHEN m.rejection_id IS NULL THEN ({finished} WHERE r.id = m.record_id)
+        ELSE COALESCE((SELECT CASE WHEN j.resolution IN ('used', 'separated') THEN ({finished} WHERE r.id = j.record_id)
+            ELSE j.resolution <> '' END FROM ledger_rejection j WHERE j.id = m.rejection_id), true) END"""
 
 
-def _find(source: Source, condition: str, at: datetime, most: int) -> list[Held]:
+def _find(source: Source, condition: str, at: datetime, most: int) -> list[Waiting]:
     rest = f"FROM ledger_sourcemessage m WHERE source_id = %s AND deleted_at IS NULL AND {condition} LIMIT {most}"
-    return sets.select(Held, rest, [source.pk, at])
+    return sets.select(Waiting, rest, [source.pk, at])
 
 
-def extension(source: Source, message: Held, now: datetime) -> int:
+def extension(source: Source, message: Waiting, now: datetime) -> int:
     """Seconds to hide it for: longer as it ages, so that a failure left for days costs few calls."""
     age = int((now - message.received_at).total_seconds())
     return min(max(2 * source.visibility, 2 * age), LONGEST_EXTENSION, LONGEST_HIDDEN - MARGIN - age)
 
 
-# The rest need a transaction, with the source locked. The caller saves the source.
+# The functions below need a transaction, with the source locked. The caller saves the source.
 
 
-def claim(source: Source, deletes: Sequence[Held], extensions: Sequence[Held], now: datetime) -> list[tuple[Held, int]]:
-    """Returns the extensions that can still be made. The others' messages come back, to be received afresh."""
+def claim(
+    source: Source, deletes: Sequence[Waiting], extensions: Sequence[Waiting], now: datetime
+) -> list[tuple[Waiting, int]]:
+    """Marks deletes and extensions as under way, and returns the extensions that can be made, with their seconds.
+
+    A message that is already visible, or has reached SQS's 12 hours, is left to be received afresh.
+    """
     sets.update(SourceMessage, {"id": [m.id for m in deletes]}, {"delete_at": now + CLAIM})
     handles = _handles(extensions)
     extensions = [m for m in extensions if handles.get(m.id) == m.handle]
@@ -125,14 +132,14 @@ def settle_deletes(source: Source, answers: Sequence[Answer], now: datetime) -> 
     if gone:
         source.deleted += len(gone)
         source.active_at = now
-        # A standard queue can deliver a message even after its deletion. Any other would be a plain duplicate.
+        # A standard queue can deliver a deleted message again. Only these would not be taken for duplicates.
         kept = {m.id for m in gone if m.rejection_id or source.policy.dead_letter}
         sets.update(SourceMessage, {"id": list(kept)}, {"deleted_at": now, "handle": "", "failures": 0})
         SourceMessage.objects.filter(id__among=[m.id for m in gone if m.id not in kept]).delete()
 
 
 def settle_extensions(source: Source, answers: Sequence[Answer]) -> None:
-    """Each message's `visible_at` is the one that was asked for."""
+    """Stores the results of extensions. Each answer's `visible_at` is the time that was asked for."""
     extended, now = [], timezone.now()
     for message, result in _still_current(answers):
         if result.verdict is Verdict.SUCCEEDED:
@@ -150,14 +157,14 @@ def settle_extensions(source: Source, answers: Sequence[Answer]) -> None:
     sets.update(SourceMessage, {"id": [m.id for m in extended]}, columns)
 
 
-def _handles(messages: Sequence[Held]) -> dict[int, str]:
-    """As they are now, since a message may have been deleted or redelivered meanwhile."""
+def _handles(messages: Sequence[Waiting]) -> dict[int, str]:
+    """The messages' current receipt handles: one may have been deleted or redelivered since it was read."""
     ids = [message.id for message in messages]
     return dict(SourceMessage.objects.filter(id__among=ids).values_list("id", "handle")) if ids else {}
 
 
 def _still_current(answers: Sequence[Answer]) -> list[Answer]:
-    """An older handle's success may mean nothing."""
+    """The answers whose handle is still the newest. SQS may report success for an older one and do nothing."""
     handles = _handles([message for message, _ in answers])
     return list({m.id: (m, result) for m, result in answers if handles.get(m.id) == m.handle}.values())
 

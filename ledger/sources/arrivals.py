@@ -10,23 +10,30 @@ from msgspec import Struct
 
 from ledger import payloads
 from ledger.db import sets
-from ledger.errors import Flaw
-from ledger.intake import take
+from ledger.errors import Flaw, Problem
+from ledger.intake import separate, take
 from ledger.intake.rows import Row
-from ledger.models import Rejection, Source, SourceMessage, State
-from ledger.sources import dead_letters
+from ledger.models import Import, Rejection, Source, SourceMessage, State
+from ledger.roles import SYSTEM
+from ledger.sources import dead_letters, letters
 from ledger.sources.sqs_reader import QueueMessage
 from ledger.transitions.change import Change
 from ledger.transitions.evidence import take_receipts
 
+CONFLICTS_A_TURN = 200
+
 
 class Arrival(Struct):
+    """A received message on its way into the ledger."""
+
     message: QueueMessage
     at: datetime  # When its receive began: its visibility runs from no earlier.
     examined: take.Examined
+    letter: letters.Letter | None = None  # For one from a dead-letter queue.
     ours: dead_letters.Sent | None = None
     record_id: int | None = None
     rejection_id: int | None = None
+    failed_revision: int = 0
 
 
 class _Known(Struct, array_like=True, gc=False):
@@ -37,7 +44,7 @@ class _Known(Struct, array_like=True, gc=False):
 
 
 def examine(source: Source, received: Sequence[tuple[QueueMessage, datetime]]) -> list[Arrival]:
-    """The part that needs no transaction. A message that came twice keeps its first place and its newest handle."""
+    """Checks messages, outside any transaction. One that came twice keeps its first place and its newest handle."""
     newest: dict[str, tuple[QueueMessage, datetime]] = {}
     for message, at in received:
         other = newest.get(message.message_id)
@@ -45,56 +52,69 @@ def examine(source: Source, received: Sequence[tuple[QueueMessage, datetime]]) -
             newest[message.message_id] = message, at
     if not newest:
         return []
-    examiner = take.Examiner(source.destination)
-    examined = examiner.examine(_row(examiner, message) for message, _ in newest.values())
-    arrivals = [Arrival(message, at, item) for (message, at), item in zip(newest.values(), examined, strict=True)]
-    if source.policy.dead_letter:
-        letters = [(arrival.message, arrival.examined.taken.event_id) for arrival in arrivals]
-        pruned = dead_letters.pruned(source, [event_id for _, event_id in letters])
-        for arrival, ours in zip(arrivals, dead_letters.recognise(source, letters), strict=True):
-            arrival.ours = ours
-            if not ours and arrival.examined.taken.event_id in pruned:  # Or it would pass for a duplicate.
-                arrival.examined.row.error = dead_letters.TOO_LATE
-                [arrival.examined] = examiner.examine([arrival.examined.row])
+    examiner, arrivals = take.Examiner(source.destination), []
+    for message, at in newest.values():
+        letter = letters.opened(message, source.destination) if source.policy.dead_letter else None
+        [examined] = examiner.examine([_row(examiner, message, letter)])
+        if examined.candidate:
+            examined.candidate.trace = message.system.trace or None
+        arrivals.append(Arrival(message, at, examined, letter))
+    if opened := [(arrival.letter, arrival.examined.taken.event_id) for arrival in arrivals if arrival.letter]:
+        for arrival, ours in zip(arrivals, dead_letters.recognise(source, opened), strict=True):
+            if ours:
+                arrival.ours, arrival.record_id, arrival.failed_revision = ours, ours.record_id, ours.revision
     return arrivals
 
 
-def _row(examiner: take.Examiner, message: QueueMessage) -> Row:
-    row = Row(0, message.body, attributes=message.attributes, group=message.system.message_group_id)
+def _row(examiner: take.Examiner, message: QueueMessage, letter: letters.Letter | None) -> Row:
+    payload, attributes = (letter.payload, letter.attributes) if letter else (message.body, message.attributes)
+    row = Row(0, payload, attributes=attributes, group=message.system.message_group_id)
     with suppress(Flaw):
-        row.document = payloads.parse(message.body)
+        row.document = payloads.parse(payload)
         row.event_id = examiner.event_id(row, row.document)
     row.event_id = row.event_id or message.message_id
     return row
 
 
 def commit(source: Source, arrivals: Sequence[Arrival], now: datetime) -> None:
-    """Needs a transaction, with the source locked. The caller saves the source."""
+    """Stores messages with their records. Needs a transaction, with the source locked. The caller saves the source."""
     if not (new := _renew_known(source, arrivals)):
         return
     for arrival in new:
         source.received += 1
         arrival.examined.row.line = source.received
     source.active_at = now
-    _take(source, [arrival for arrival in new if not arrival.ours], now)
-    if receipts := [dead_letters.receipt(arrival.ours, arrival.message) for arrival in new if arrival.ours]:
+    unknown = [arrival for arrival in new if not arrival.ours]
+    _take(source, _link_moved(source, unknown) if source.policy.dead_letter else unknown, now)
+    if receipts := [dead_letters.receipt(a.ours, a.letter) for a in new if a.ours and a.letter]:
         take_receipts(receipts, Change(now))
         source.returned += len(receipts)
     columns = {
         "source_id": source.pk,
         "message_id": [a.message.message_id for a in new],
-        "record_id": [a.ours.record_id if a.ours else a.record_id for a in new],
+        "record_id": [a.record_id for a in new],
         "rejection_id": [a.rejection_id for a in new],
-        "failed_revision": [a.ours.revision if a.ours else 0 for a in new],
+        "failed_revision": [a.failed_revision for a in new],
+        "group_key": [a.message.system.message_group_id if a.rejection_id else None for a in new],
     }
     sets.insert(SourceMessage, len(new), columns | _handles(source, new))
 
 
+def take_conflicts(source: Source) -> None:
+    """Makes records of a dead-letter queue's open conflicts: those of release 0.1.0, or of a race for one event ID."""
+    imports = Import.objects.filter(destination=source.destination, origin="source", name=source.name)
+    conflicts = Rejection.objects.filter(imported__in=imports, resolution="", code=Rejection.CONFLICT)
+    for rejection in conflicts.order_by("id")[:CONFLICTS_A_TURN]:
+        with suppress(Problem):  # A person or another worker has just dealt with it.
+            separate.send(rejection, SYSTEM, failure=Flaw(letters.CODE, letters.MOVED + "."))
+
+
 def _renew_known(source: Source, arrivals: Sequence[Arrival]) -> list[Arrival]:
-    """A redelivery brings nothing but its handle. Returns the others."""
+    """Stores the new receipt handle of each redelivered message, and returns the messages that are new."""
     if not arrivals:
         return []
     chosen, ids = sets.among("message_id", [arrival.message.message_id for arrival in arrivals])
+    # `+ 0` keeps the planner to the index on the message ID, and off those that list all of a source's messages.
     found = sets.select(_Known, f"FROM ledger_sourcemessage WHERE {chosen} AND source_id + 0 = %s", [ids, source.pk])
     known = {row.message_id: row for row in found}
     renewed = {
@@ -105,6 +125,20 @@ def _renew_known(source: Source, arrivals: Sequence[Arrival]) -> list[Arrival]:
     }
     sets.update(SourceMessage, {"id": list(renewed)}, _handles(source, list(renewed.values())) | {"deleted_at": None})
     return [arrival for arrival in arrivals if arrival.message.message_id not in known]
+
+
+def _link_moved(source: Source, arrivals: list[Arrival]) -> list[Arrival]:
+    """Links each dead letter that another source has already taken in to its record, and returns the rest.
+
+    That source was removed, or it reads the queue whose redrive policy moved the message here.
+    """
+    rows = SourceMessage.objects.filter(message_id__among=[arrival.message.message_id for arrival in arrivals])
+    columns = ("message_id", "record__destination", "record", "rejection", "failed_revision")
+    links = {key: link for key, to, *link in rows.values_list(*columns) if to == source.destination_id}
+    for arrival in arrivals:
+        if link := links.get(arrival.message.message_id):
+            arrival.record_id, arrival.rejection_id, arrival.failed_revision = link
+    return [arrival for arrival in arrivals if arrival.message.message_id not in links]
 
 
 def _handles(source: Source, arrivals: Sequence[Arrival]) -> dict[str, Any]:
@@ -123,7 +157,9 @@ def _take(source: Source, arrivals: list[Arrival], now: datetime) -> None:
     if not arrivals:
         return
     imported = take.stream(source.destination, "source", source.name, now)
-    failing = [(_fail(arrival) if source.policy.dead_letter else State.INVALID, arrival) for arrival in arrivals]
+    if source.policy.dead_letter:
+        separate.set_apart_taken(source.destination_id, [arrival.examined for arrival in arrivals])
+    failing = [(_fail(arrival), arrival) for arrival in arrivals]
     if not source.destination.provider.contract.ordered:
         failing.sort(key=lambda pair: pair[0])
     for failed_as, run in groupby(failing, lambda pair: pair[0]):
@@ -137,9 +173,9 @@ def _take(source: Source, arrivals: list[Arrival], now: datetime) -> None:
 
 
 def _fail(arrival: Arrival) -> str:
-    """The state that a dead letter starts in: one that passes our checks may simply be requeued."""
-    candidate = arrival.examined.candidate
-    if not candidate or candidate.findings.flaw:
+    """Gives a dead letter its failure, and returns the state that a failed message starts in."""
+    candidate, letter = arrival.examined.candidate, arrival.letter
+    if not letter or not candidate or candidate.findings.flaw:
         return State.INVALID
-    candidate.findings.flaw = Flaw(dead_letters.CODE, dead_letters.why(arrival.message))
-    return State.EXHAUSTED
+    candidate.findings.flaw = letter.flaw or Flaw(letters.CODE, letter.why)
+    return State.INVALID if letter.flaw else State.EXHAUSTED

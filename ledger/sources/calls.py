@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ledger.models import Source
 from ledger.providers.base import Result, TargetError
-from ledger.sources.acknowledging import Answer, Held
+from ledger.sources.acknowledging import Answer, Waiting
 from ledger.sources.sqs_reader import MOST_ENTRIES, QueueMessage, reader_for
 
 WAIT = 1  # Seconds. A long poll of any length asks all of SQS's servers, and a short one lets a stop be quick.
@@ -47,11 +47,11 @@ class Calls:
     def receive(self, source: Source, most: int) -> None:
         self.receiving[self.pool.submit(_receive, source, most)] = most
 
-    def delete(self, source: Source, messages: Sequence[Held]) -> None:
+    def delete(self, source: Source, messages: Sequence[Waiting]) -> None:
         for start in range(0, len(messages), MOST_ENTRIES):
             self.deleting.append(self.pool.submit(_delete, source, messages[start : start + MOST_ENTRIES]))
 
-    def extend(self, source: Source, spans: Sequence[tuple[Held, int]]) -> None:
+    def extend(self, source: Source, spans: Sequence[tuple[Waiting, int]]) -> None:
         for start in range(0, len(spans), MOST_ENTRIES):
             self.extending.append(self.pool.submit(_extend, source, spans[start : start + MOST_ENTRIES]))
 
@@ -79,11 +79,11 @@ def _receive(source: Source, most: int) -> Poll:
         return Poll(began, failure=error.result)
 
 
-def _delete(source: Source, messages: Sequence[Held]) -> list[Answer]:
+def _delete(source: Source, messages: Sequence[Waiting]) -> list[Answer]:
     return list(zip(messages, reader_for(source).delete([message.handle for message in messages]), strict=True))
 
 
-def _extend(source: Source, spans: Sequence[tuple[Held, int]]) -> list[Answer]:
+def _extend(source: Source, spans: Sequence[tuple[Waiting, int]]) -> list[Answer]:
     began = timezone.now()
     results = reader_for(source).extend([(message.handle, span) for message, span in spans])
     asked = [replace(message, visible_at=began + timedelta(seconds=span)) for message, span in spans]

@@ -70,8 +70,8 @@ def failing() -> list[Health]:
 def _health(sources: QuerySet[Source]) -> list[Health]:
     if not (listed := list(sources.select_related("destination"))):
         return []
-    held = SourceMessage.objects.filter(source__in=listed, deleted_at=None).values("source_id")
-    counts = held.annotate(
+    waiting = SourceMessage.objects.filter(source__in=listed, deleted_at=None).values("source_id")
+    counts = waiting.annotate(
         waiting=Count("id"),
         in_flight=Count("id", filter=Q(visible_at__gt=timezone.now())),
         rejected=Count("rejection_id"),

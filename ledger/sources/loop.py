@@ -26,7 +26,7 @@ BUSY_REST, IDLE_REST = timedelta(seconds=0.1), timedelta(seconds=1)
 
 
 def relay(source_id: int, keep_going: Callable[[], bool]) -> None:
-    """Returns once the queue is empty or `keep_going` says no, and the calls in flight are committed."""
+    """Polls a source for one turn: until its queue is empty or `keep_going` says no, and all calls are committed."""
     with suppress(Source.DoesNotExist):  # It was removed. What was received for it comes back by itself.
         Loop(source_id).run(keep_going)
 
@@ -42,11 +42,13 @@ class Loop:
     def run(self, keep_going: Callable[[], bool]) -> None:
         ends = time.monotonic() + TURN
         try:
+            if self.source.policy.dead_letter:
+                arrivals.take_conflicts(self.source)
             with self.calls.pool:
                 self._step(Answers(), keep_going())
                 while self.calls:
                     self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
-        finally:  # Whatever went wrong, it must not keep the first place in line.
+        finally:  # Even after an error, so that a broken source does not keep the others from their turns.
             now, active_at = timezone.now(), self.source.active_at
             self.sources.update(due_at=now + (BUSY_REST if active_at and now - active_at < RECENT else IDLE_REST))
 
@@ -90,7 +92,7 @@ class Loop:
             self.calls.receive(source, min(room, MOST_ENTRIES))
             room -= MOST_ENTRIES
 
-    def _look(self, answers: Answers) -> tuple[list[acknowledging.Held], list[acknowledging.Held]]:
+    def _look(self, answers: Answers) -> tuple[list[acknowledging.Waiting], list[acknowledging.Waiting]]:
         """What to delete and to extend. It is read outside the transaction, and less often where that is slow."""
         # Calls queue behind the pool, so that deletes, which come in bursts, keep up with receives.
         most = (

@@ -102,10 +102,13 @@ def resume(source: Source, actor: Actor) -> None:
 
 @transaction.atomic
 def remove(source: Source, actor: Actor) -> None:
-    """Its records stay in the ledger, and the messages that were waiting stay in the queue."""
+    """Removes a source. Its records stay in the ledger, and the messages that were waiting stay in the queue."""
     actor.require("admin")
     if Source.objects.filter(pk=source.pk).delete()[0]:
-        SourceMessage.objects.filter(source_id=source.pk).delete()
+        # Their rows stay, so that a source which reads the queue later knows the messages that are already records.
+        SourceMessage.objects.filter(source_id=source.pk, deleted_at=None).update(
+            deleted_at=timezone.now(), handle="", failures=0
+        )
         _log(source, actor, "removed")
 
 

@@ -15,7 +15,7 @@ AT_ONCE = 6  # However many sources there are, they leave a process slots for de
 
 
 def due() -> list[int]:
-    """Those that have waited longest. One whose turn is under way stays among them until the turn ends."""
+    """The sources to poll now, longest due first. One that is being polled stays listed until its turn ends."""
     waiting = Source.objects.filter(due_at__lte=timezone.now()).order_by("due_at")
     return list(waiting.values_list("id", flat=True)[:AT_ONCE])
 
@@ -24,7 +24,7 @@ def room(source: Source, now: datetime) -> int:
     """How many more messages may be received."""
     if source.paused_at or source.destination.condition != "active":
         return 0
-    return max(0, source.policy.max_in_flight - source.held.filter(visible_at__gt=now).count())
+    return max(0, source.policy.max_in_flight - source.waiting.filter(visible_at__gt=now).count())
 
 
 def unfinished(since: datetime, patience: float) -> bool:
@@ -43,6 +43,7 @@ def unfinished(since: datetime, patience: float) -> bool:
 
 
 def _emptied(source: Source, since: datetime) -> bool:
+    """Whether the queue has been seen empty since `since`, with no message that could still reappear."""
     if not source.empty_at or source.empty_at < max(filter(None, (since, source.active_at, source.hidden_until))):
         return False
     # What a killed worker had received is not in the ledger, and stays hidden for up to one visibility timeout.
@@ -52,7 +53,7 @@ def _emptied(source: Source, since: datetime) -> bool:
 @lru_cache
 def _hides_more(source: Source, since: datetime) -> bool:
     """Whether the queue hides messages that the ledger does not know of. Each `drain` asks once."""
-    known = source.held.filter(visible_at__gt=timezone.now()).count()
+    known = source.waiting.filter(visible_at__gt=timezone.now()).count()
     try:
         return reader_for(source).hidden() > known
     except TargetError:

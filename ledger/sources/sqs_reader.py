@@ -34,6 +34,7 @@ class _System(Struct, rename="pascal"):
     sent_timestamp: int = 0
     message_group_id: str = ""
     dead_letter_queue_source_arn: str = ""
+    trace: str = msgspec.field(name="AWSTraceHeader", default="")
 
 
 class QueueMessage(Struct, rename="pascal"):

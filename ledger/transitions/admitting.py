@@ -21,6 +21,8 @@ class Candidate(Struct, gc=False):
     hash: int
     findings: Findings
     record_id: int | None = None  # Set if it was admitted.
+    shared_id: str | None = None
+    trace: str | None = None
 
 
 def new_tokens(count: int) -> list[str]:
@@ -78,6 +80,8 @@ def _insert_records(imported: Import, candidates: Sequence[Candidate], now: date
         "created_at": now,
         "updated_at": now,
     }
+    if any(c.shared_id or c.trace for c in listed):
+        columns |= {"shared_id": [c.shared_id for c in listed], "trace": [c.trace for c in listed]}
     if imported.destination.provider.contract.ordered:
         columns |= {
             "position": ids,

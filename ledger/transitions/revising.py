@@ -45,18 +45,25 @@ def examine_correction(
     except Flaw:
         if old is not None:
             raise
-    for path in id_paths(old, row.event_id, destination):
-        if payloads.text_at(new, path).strip() != row.event_id:
+    for path in id_paths(old, row.given_id, destination):
+        if payloads.text_at(new, path).strip() != row.given_id:
             raise Flaw("EventIdChanged", "The event ID cannot be changed.", path)
-    checks = Checks(destination)
-    # A group that came with a relayed message, and not out of its body, stays.
-    from_body = checks.examine(row.event_id, current.payload, old, current.typed_attributes()).group == row.group_key
-    findings = checks.examine(
-        row.event_id, payload, new, proposed.typed_attributes(), "" if from_body else row.group_key
-    )
+    group = message_group(destination, row, current)
+    findings = Checks(destination).examine(row.given_id, payload, new, proposed.typed_attributes(), group)
     if findings.flaw:
         raise findings.flaw
     return findings
+
+
+def message_group(destination: Destination, row: RecordRow, current: RevisionRow) -> str:
+    """The group that came with a relayed message, which no correction changes. Empty if it came from the payload."""
+    if not row.group_key:
+        return ""
+    document = None
+    with suppress(Flaw):
+        document = payloads.parse(current.payload)
+    own = Checks(destination).examine(row.given_id, current.payload, document, current.typed_attributes()).group
+    return "" if own == row.group_key else row.group_key
 
 
 def start_again(row: RecordRow, payload: str) -> None:

@@ -11,7 +11,7 @@ from django.contrib.auth import get_user_model
 
 from ledger.db import sets
 from ledger.models import Tally
-from ledger.providers.base import Attributes
+from ledger.providers.base import Attributes, Message
 from ledger.text import storable
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     destination_id: int
     imported_id: int
     event_id: str
+    shared_id: str | None
     reference: str | None
+    trace: str | None
     version: int
     state: str
     hand_back_to: str
@@ -60,6 +62,15 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     owner_id: UserKey | None
     consumer: str
     receipt_due_at: datetime | None
+
+    @property
+    def given_id(self) -> str:
+        """The ID that it came with, by which its payload and its destination know it."""
+        return self.shared_id or self.event_id
+
+    def message(self, revision: "RevisionRow", receipt: str = "") -> Message:
+        attributes, trace = revision.typed_attributes(), self.trace or ""
+        return Message(self.given_id, revision.payload, attributes, self.group_key, revision.token, receipt, trace)
 
     def blame(self, code: str, message: str, field: str = "") -> None:
         error = storable(code, 100), storable(message), storable(field, 200)

@@ -72,7 +72,8 @@ def test_a_source_is_changed_paused_and_removed(destination, sandbox):
         run("source", "remove", "inbox")
     run("source", "remove", "inbox", "--yes")
     assert "no sources yet" in run("source", "list")
-    assert (Record.objects.count(), SourceMessage.objects.count(), sandbox.remaining("inbox")) == (1, 0, [body("a")])
+    assert (Record.objects.count(), sandbox.remaining("inbox")) == (1, [body("a")])
+    assert not SourceMessage.objects.filter(deleted_at=None).exists()
     verbs = Activity.objects.filter(verb__startswith="source").order_by("id").values_list("verb", flat=True)
     assert [verb.removeprefix("source_") for verb in verbs] == ["added", "changed", "paused", "resumed", "removed"]
     assert verify() == []

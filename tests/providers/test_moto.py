@@ -6,9 +6,10 @@ import pytest
 from boto3.dynamodb.types import TypeDeserializer
 
 from ledger import payloads
+from ledger.consumer import unwrap
 from ledger.providers.aws import make_client
 from ledger.providers.base import Verdict
-from tests.providers.kinds import body, build, entry, send, verdicts
+from tests.providers.kinds import body, build, entry, make, send, verdicts
 
 BODIES = [body("a", "Zoë 🧾 <&>"), body("b")]
 SUCCEEDED = [Verdict.SUCCEEDED] * 2
@@ -74,6 +75,30 @@ def test_eventbridge(moto):
     provider = build("eventbridge", moto | {"bus": "orders", "source": "shop", "detail_type": "Order placed"})
     assert verdicts(send(provider, *BODIES)) == SUCCEEDED
     assert [payloads.dump(payloads.parse(message["Body"])["detail"]) for message in receive()] == BODIES
+
+
+@pytest.mark.parametrize("kind", ["sns", "eventbridge"])
+def test_envelopes_are_unwrapped_and_have_the_fields_of_the_sandboxs(moto, sandbox, kind):
+    name = f"wrapped-{kind}"
+    _, arn, receive = queue(moto, name)
+    if kind == "sns":
+        sns = make_client("sns", moto)
+        target = {"topic_arn": sns.create_topic(Name=name)["TopicArn"]}
+        sns.subscribe(TopicArn=target["topic_arn"], Protocol="sqs", Endpoint=arn)
+    else:
+        events, target = make_client("events", moto), {"bus": name, "source": "shop", "detail_type": "Order placed"}
+        events.create_event_bus(Name=name)
+        events.put_rule(Name="all", EventBusName=name, EventPattern='{"source": ["shop"]}')
+        events.put_targets(Rule="all", EventBusName=name, Targets=[{"Id": "queue", "Arn": arn}])
+    sandbox.subscribe("orders", "inbox")
+    providers = build(kind, moto | target), make(sandbox, kind)
+    replies = [provider.send([entry(provider, BODIES[0], receipt="receipt-1")]) for provider in providers]
+    envelopes = [unwrap(text) for text in (receive()[0]["Body"], *sandbox.accepted("inbox"))]
+    for envelope, reply in zip(envelopes, replies, strict=True):
+        assert (envelope.service, envelope.token, envelope.id) == (kind, "receipt-1", reply.results[0].message_id)
+        assert payloads.parse(envelope.payload) == payloads.parse(BODIES[0])
+    # moto leaves out the account, which AWS documents.
+    assert envelopes[0].fields.keys() - {"Subject"} == envelopes[1].fields.keys() - {"account"}
 
 
 def test_dynamodb(moto):

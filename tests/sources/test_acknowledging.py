@@ -31,7 +31,7 @@ def ago(**span):
 
 
 def hidden_for(source):
-    return [round((m.visible_at - timezone.now()).total_seconds() / 30) * 30 for m in source.held.order_by("id")]
+    return [round((m.visible_at - timezone.now()).total_seconds() / 30) * 30 for m in source.waiting.order_by("id")]
 
 
 @pytest.mark.parametrize("stop", ["source paused", "destination paused", "destination held"])
@@ -50,14 +50,14 @@ def test_polling_stops_while_deletes_and_extensions_go_on(batchops, inbox, sandb
 
 def test_extensions_grow_and_end_before_twelve_hours(inbox):
     SourceMessage.objects.update(received_at=ago(hours=1))
-    inbox.held.filter(record__event_id="b").update(received_at=ago(seconds=LONGEST_HIDDEN - 300))
+    inbox.waiting.filter(record__event_id="b").update(received_at=ago(seconds=LONGEST_HIDDEN - 300))
     make_due("extend_at")
     turn(inbox)
     assert hidden_for(inbox) == [900, 240]
-    assert [m.extend_at is None for m in inbox.held.order_by("id")] == [False, True]
+    assert [m.extend_at is None for m in inbox.waiting.order_by("id")] == [False, True]
     show_again(inbox)
     turn(inbox)
-    assert all(m.extend_at and m.received_at > ago(minutes=5) for m in inbox.held)
+    assert all(m.extend_at and m.received_at > ago(minutes=5) for m in inbox.waiting)
 
 
 def test_no_more_than_max_in_flight_are_held(batchops, inbox, sandbox):
@@ -77,7 +77,7 @@ def test_a_failed_delete_is_made_again_and_counted(batchops, inbox, sandbox, fau
     sandbox.rule(fault, '"a"', operation=DELETE, times=1)
     batchops("drain")
     inbox.refresh_from_db()
-    assert (sandbox.remaining("inbox"), inbox.held.count(), inbox.deleted) == ([], 0, 2)
+    assert (sandbox.remaining("inbox"), inbox.waiting.count(), inbox.deleted) == ([], 0, 2)
     assert inbox.failed_deletes >= 1
 
 
@@ -99,7 +99,7 @@ def test_a_message_that_never_comes_back_is_given_up(inbox, sandbox):
     act(verbs.DISCARD, "a")
     SourceMessage.objects.update(handle="stale", visible_at=ago(minutes=6), failures=1)
     turn(inbox)
-    assert [m.record.event_id for m in inbox.held] == ["b"]
+    assert [m.record.event_id for m in inbox.waiting] == ["b"]
     assert "ReceiptHandleIsInvalid" in inbox.delete_error
 
 
@@ -108,7 +108,7 @@ def test_an_old_handles_success_does_not_close_a_redelivered_message(inbox):
     [old] = acknowledging.deletable(inbox, timezone.now(), 10)
     SourceMessage.objects.update(handle="newer")
     acknowledging.settle_deletes(inbox, [(old, DONE)], timezone.now())
-    assert inbox.held.count() == 2
+    assert inbox.waiting.count() == 2
 
 
 def test_a_failed_extension_is_shown_and_made_again(inbox, sandbox, client_as):
@@ -117,7 +117,7 @@ def test_a_failed_extension_is_shown_and_made_again(inbox, sandbox, client_as):
     turn(inbox)
     assert [seconds > 30 for seconds in hidden_for(inbox)] == [False, True]
     assert "1 failed visibility extension in all" in client_as("viewer").get("/destinations/orders/").text
-    first = inbox.held.order_by("id")[0]
+    first = inbox.waiting.order_by("id")[0]
     assert first.extend_at < first.visible_at
     make_due("extend_at")
     turn(inbox)
@@ -162,7 +162,7 @@ def test_drain_waits_for_messages_that_a_killed_worker_had_received(batchops, de
 
 
 def test_rows_are_forgotten_once_no_queue_can_hold_their_message(inbox):
-    inbox.held.filter(record__event_id="a").update(visible_at=ago(days=15))
-    inbox.held.filter(record__event_id="b").update(deleted_at=ago(days=13))
+    inbox.waiting.filter(record__event_id="a").update(visible_at=ago(days=15))
+    inbox.waiting.filter(record__event_id="b").update(deleted_at=ago(days=13))
     forget_old()
     assert [m.record.event_id for m in SourceMessage.objects.all()] == ["b"]

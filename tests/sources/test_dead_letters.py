@@ -1,10 +1,21 @@
+import json
+
 import pytest
 
-from ledger.models import Attempt, Record, Rejection, Tally
+from ledger.errors import Flaw
+from ledger.intake.rows import Row
+from ledger.intake.take import stream, take
+from ledger.models import Attempt, Record, Rejection, Source, Tally
+from ledger.providers.eventbridge import resources_attribute
+from ledger.queries.search import search
+from ledger.roles import SYSTEM
 from ledger.sandbox import marker
+from ledger.sources.letters import opened
+from ledger.sources.sqs_reader import QueueMessage
 from ledger.transitions import verbs
+from tests.providers.kinds import entry, make, send
 from tests.support.ledger import states
-from tests.support.sources import act, body, turn
+from tests.support.sources import act, body, show_again, turn
 
 
 @pytest.fixture
@@ -94,7 +105,7 @@ def test_a_letter_is_no_evidence_for_what_was_never_written(batchops, dead, subm
     batchops("drain")
     sandbox.put("dead", text)
     batchops("drain")
-    assert (states(), sandbox.remaining("dead")) == ({"invalid": 1}, [text])
+    assert (states(), sandbox.remaining("dead")) == ({"invalid": 1, "exhausted": 1}, [text])
 
 
 def test_an_older_twin_is_no_evidence_for_a_requeued_letter(batchops, dead, sandbox):
@@ -107,15 +118,174 @@ def test_an_older_twin_is_no_evidence_for_a_requeued_letter(batchops, dead, sand
     batchops("drain")
     sandbox.dead_letter("later", "dead")
     batchops("drain")
-    assert (states(), len(sandbox.remaining("dead"))) == ({"unknown": 1}, 2)
+    assert (states(), len(sandbox.remaining("dead"))) == ({"unknown": 1, "exhausted": 1}, 2)
 
 
-def test_a_letter_of_a_pruned_record_is_kept_for_a_person(batchops, dead, submit, sandbox):
+def test_a_letter_of_a_pruned_record_is_a_record_of_its_own(batchops, dead, submit, sandbox):
     submit(dead().destination, [body("a")])
     batchops("drain")
     Record.objects.update(pruned=True)
     Record.objects.get().revisions.all().delete()
     sandbox.dead_letter("orders", "dead")
     batchops("drain")
-    assert "no longer kept" in Rejection.objects.get().reason
-    assert sandbox.remaining("dead") == [body("a")]
+    assert (states(), sandbox.remaining("dead")) == ({"succeeded": 1, "exhausted": 1}, [body("a")])
+
+
+def requeue_all():
+    failed = Record.objects.filter(state="exhausted").values_list("id", flat=True)
+    assert verbs.act(verbs.REQUEUE, dict.fromkeys(failed), SYSTEM) == {}
+
+
+LETTERS = ['{"id": "order-7", "status": "created"}', '{"id":"order-7","total":10.10}', '{"id":"order-7","total":10.10}']
+
+
+@pytest.mark.parametrize("fifo", [False, True])
+def test_letters_that_share_an_id_are_all_redriven(batchops, destination, source, sandbox, fifo):
+    destination(fifo=fifo, linger=0, group_field="id" if fifo else "")
+    queue, target = ("dead.fifo", "orders.fifo") if fifo else ("dead", "orders")
+    source(queue, dead_letter="true")
+    sandbox.put(queue, *LETTERS, group="shop" if fifo else "")
+    batchops("drain")
+    assert (states(), len(search("order-7").records)) == ({"exhausted": 3}, 3)
+    requeue_all()
+    batchops("drain")
+    assert (sandbox.accepted(target), sandbox.remaining(queue)) == (LETTERS, [])
+
+
+def test_a_redelivered_letter_is_still_one_record_though_its_source_was_replaced(batchops, dead, source, sandbox):
+    first = dead()
+    sandbox.put("dead", *LETTERS)
+    turn(first)
+    show_again(first)
+    turn(first)
+    show_again(first)
+    batchops("source", "remove", "dead", "--yes")
+    turn(source("dead", dead_letter="true"))
+    assert states() == {"exhausted": 3}
+    requeue_all()
+    batchops("drain")
+    assert (len(sandbox.accepted()), sandbox.remaining("dead")) == (3, [])
+
+
+def test_a_separate_letter_keeps_its_id_when_corrected_and_is_known_when_it_returns(batchops, dead, sandbox):
+    dead()
+    sandbox.put("dead", body("a", "one"), body("a", "two"))
+    batchops("drain")
+    second = Record.objects.get(shared_id="a")
+    refused = verbs.act(verbs.CORRECT, {second.pk: None}, SYSTEM, payloads={second.pk: body("b", "two")})
+    assert refused == {second.pk: "The event ID cannot be changed."}
+    act(verbs.CORRECT, second.event_id, body("a", "three"))
+    batchops("drain")
+    sandbox.put("dead", body("a", "three"))
+    batchops("drain")
+    assert (standing(second.event_id), standing()[0]) == (("succeeded", "failed", 2, "DeadLetter"), "exhausted")
+
+
+def test_open_conflicts_of_a_dead_letter_queue_become_records(batchops, destination, source, sandbox):
+    destination(linger=0)
+    relay = source("dead")
+    sandbox.put("dead", *LETTERS[:2])
+    batchops("drain")
+    Source.objects.update(settings=relay.settings | {"dead_letter": True}, due_at=relay.due_at)  # As 0.1.0 left them.
+    batchops("drain")
+    assert (states(), Rejection.objects.get().resolution) == ({"succeeded": 1, "exhausted": 1}, "separated")
+    assert sandbox.remaining("dead") == LETTERS[1:2]
+    requeue_all()
+    batchops("drain")
+    assert (sandbox.accepted(), sandbox.remaining("dead")) == (LETTERS[:2], [])
+
+
+@pytest.mark.parametrize("text", [body("a", "Zoë"), '{"no": "id"}'])
+@pytest.mark.parametrize("receipts", [True, False])
+@pytest.mark.parametrize("kind", ["sns", "eventbridge"])
+def test_our_own_letter_is_known_inside_its_envelope(batchops, dead, sandbox, kind, receipts, text):
+    orders = dead(kind=kind, receipts=receipts).destination
+    sandbox.subscribe("orders", "dead")
+    take(stream(orders, "api", "API"), [Row(1, text, "a")])
+    batchops("drain")
+    batchops("drain")
+    assert (standing(), states()) == (("succeeded", "failed", 1, "DeadLetter"), {"succeeded": 1})
+
+
+@pytest.mark.parametrize("kind", ["sns", "eventbridge"])
+def test_a_wrapped_letter_settles_its_unknown(batchops, dead, submit, sandbox, kind):
+    sandbox.subscribe("orders", "later")
+    submit(dead(kind=kind).destination, [body("a", marker("drop"))])
+    batchops("drain")
+    assert states() == {"unknown": 1}
+    sandbox.dead_letter("later", "dead")
+    batchops("drain")
+    assert (standing(), states()) == (("succeeded", "failed", 1, "DeadLetter"), {"succeeded": 1})
+
+
+def publish(sandbox, kind, text, attributes=None, **settings):
+    """Another program's message, which goes through the destination's topic or bus to the dead-letter queue."""
+    sandbox.subscribe("orders", "later")
+    provider = make(sandbox, kind, **settings)
+    provider.send([entry(provider, text, attributes=attributes)])
+    sandbox.dead_letter("later", "dead")
+    return sandbox.accepted("later")[-1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [
+        ("sns", {"n": {"DataType": "Number", "StringValue": "7"}, "b": {"DataType": "Binary", "BinaryValue": "AP8="}}),
+        ("eventbridge", resources_attribute(["arn:aws:s3:::lake"])),
+    ],
+)
+def test_requeue_publishes_what_the_envelope_held(batchops, dead, sandbox, kind, attributes):
+    dead(kind=kind)
+    publish(sandbox, kind, '{"id":"a","note":"Zoë \\"x\\"","total":10.10}', attributes)
+    batchops("drain")
+    act(verbs.REQUEUE, "a")
+    batchops("drain")
+    first, again = ((message["body"], message["attributes"]) for message in sandbox.messages())
+    assert again == first
+
+
+def test_a_letters_subject_is_published_again(sandbox, destination):
+    envelope = json.loads(publish(sandbox, "sns", "Hello")) | {"Subject": "News"}
+    topic = destination(kind="sns")
+    letter = opened(QueueMessage("m1", "handle", json.dumps(envelope)), topic)
+    assert entry(topic.provider, letter.payload, attributes=letter.attributes).wire == {
+        "Message": "Hello",
+        "Subject": "News",
+    }
+
+
+def test_a_queue_gets_its_envelope_back_unchanged(batchops, dead, sandbox):
+    sandbox.subscribe("topic", "dead")
+    send(make(sandbox, "sns", "topic"), body("a"))
+    dead()
+    batchops("drain")
+    requeue_all()
+    batchops("drain")
+    assert sandbox.accepted() == sandbox.accepted("dead") != [body("a")]
+
+
+def test_an_event_of_another_type_is_not_offered_for_requeue(batchops, dead, sandbox):
+    dead(kind="eventbridge")
+    publish(sandbox, "eventbridge", body("a"), detail_type="Order cancelled")
+    batchops("drain")
+    assert standing() == ("invalid", "", 1, "OtherEvent")
+
+
+@pytest.mark.parametrize("kind", ["sns", "eventbridge"])
+def test_a_destinations_own_envelope_is_never_published(sandbox, destination, kind):
+    with pytest.raises(Flaw, match="wrapped twice"):
+        entry(destination(kind=kind).provider, publish(sandbox, kind, body("a")))
+
+
+@pytest.mark.parametrize("kind", ["sqs", "eventbridge"])
+@pytest.mark.parametrize("dead_letter", [True, False])
+def test_the_trace_header_is_kept(batchops, destination, source, sandbox, kind, dead_letter):
+    destination(kind=kind, linger=0)
+    source("dead", dead_letter=dead_letter)
+    traces = [f"Root=1-5759e988-bd862e3fe1be46a99427279{n};Sampled=1" for n in (1, 2)]
+    for trace in traces:
+        sandbox.put("dead", body("a"), trace=trace)
+    batchops("drain")
+    requeue_all()
+    batchops("drain")
+    assert [message["trace"] for message in sandbox.messages()] == traces[: 2 if dead_letter else 1]

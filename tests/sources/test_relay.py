@@ -94,7 +94,7 @@ def test_a_redelivery_brings_only_a_new_handle(batchops, orders, source, sandbox
     turn(inbox)
     show_again(inbox)
     turn(inbox)
-    assert [m.receives for m in inbox.held] == [2, 2]
+    assert [m.receives for m in inbox.waiting] == [2, 2]
     assert (counts(), inbox.received) == ((2, 0, 1), 2)
     batchops("drain")  # The sandbox deletes nothing for an old handle.
     assert sandbox.remaining("inbox") == [body("a", "other")]
@@ -106,7 +106,7 @@ def test_a_slow_worker_does_not_put_back_an_older_handle(orders, source, sandbox
     [late] = reader_for(inbox).receive(1, 0, 0)
     turn(inbox)
     arrivals.commit(inbox, arrivals.examine(inbox, [(late, timezone.now())]), timezone.now())
-    assert inbox.held.get().receives == 2
+    assert inbox.waiting.get().receives == 2
 
 
 def test_a_conflict_redelivered_after_its_deletion_is_not_rejected_again(orders, source, sandbox):
@@ -117,7 +117,7 @@ def test_a_conflict_redelivered_after_its_deletion_is_not_rejected_again(orders,
     turn(inbox)
     assert sandbox.remaining("inbox") == []
     arrivals.commit(inbox, arrivals.examine(inbox, [(late, timezone.now())]), timezone.now())
-    assert (counts(), inbox.held.count()) == ((2, 0, 1), 1)
+    assert (counts(), inbox.waiting.count()) == ((2, 0, 1), 1)
 
 
 def test_two_messages_with_one_payload_are_both_deleted(batchops, orders, source, sandbox):

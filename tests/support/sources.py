@@ -27,9 +27,9 @@ def act(verb, event_id, payload=""):
 
 
 def show_again(source):
-    """Ends the visibility timeout of the messages that are held, behind the ledger's back."""
+    """Ends the visibility timeout of the messages that are waiting, behind the ledger's back."""
     sqs, url = make_client("sqs", source.settings), source.settings["queue_url"]
-    for handle in source.held.values_list("handle", flat=True):
+    for handle in source.waiting.values_list("handle", flat=True):
         entry = {"Id": "0", "ReceiptHandle": handle, "VisibilityTimeout": 0}
         assert sqs.change_message_visibility_batch(QueueUrl=url, Entries=[entry])["Successful"]
 

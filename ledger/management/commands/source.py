@@ -49,7 +49,7 @@ class Command(base.Command):
                 self.say(f"{key}={value}")
         else:
             source = manage.named(name)
-            if verb == "remove" and (waiting := source.held.count()):
+            if verb == "remove" and (waiting := source.waiting.count()):
                 question = f"{plural(waiting, 'message')} would stay in both the queue and the ledger. Remove {name}?"
                 self.confirm(question, options["yes"])
             getattr(manage, verb)(source, actor)
