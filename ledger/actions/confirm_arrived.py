@@ -32,13 +32,15 @@ class Match:
     not_in_doubt: int
     missing: int
     unmatched: list[str]  # The first of the missing.
+    shared: int = 0  # IDs that several records have, so that seeing one says nothing of which arrived.
 
     def in_words(self) -> str:
-        read = self.action.total + self.not_in_doubt + self.missing
+        read = self.action.total + self.not_in_doubt + self.missing + self.shared
+        shared = f" {self.shared:,} must be settled one by one, as several records share each." * bool(self.shared)
         cut = f" (the first {len(self.unmatched):,} are listed)" if self.missing > len(self.unmatched) else ""
         return (
             f"{plural(read, 'event ID')} read: {self.action.total:,} in doubt, {self.not_in_doubt:,} not in doubt, "
-            f"{self.missing:,} matched no record{cut}."
+            f"{self.missing:,} matched no record{cut}.{shared}"
         )
 
 
@@ -48,11 +50,15 @@ def match(destination: Destination, path: Path, name: str, actor: Actor, options
     if not (listed := list(dict.fromkeys(filter(None, cleaned)))):
         raise Problem("The list holds no event IDs.")
     records, doubted, missing = Record.objects.filter(destination=destination), dict[int, bool](), list[str]()
+    shared = set[str | None]()
     for start in range(0, len(listed), STEP_ROWS):
         spellings = {text: _spellings(text) for text in listed[start : start + STEP_ROWS]}
         found = records.filter(event_id__among={each for ways in spellings.values() for each in ways})
         known = {row[0]: row for row in found.values_list("event_id", "id", "doubt_since")}
+        shared.update(records.filter(shared_id__among=list(known)).values_list("shared_id", flat=True))
         for text, ways in spellings.items():
+            if not shared.isdisjoint(ways):
+                continue
             if row := next((known[way] for way in ways if way in known), None):
                 doubted[row[1]] = bool(row[2])
             elif not _is_heading(ways[-1], destination):
@@ -61,7 +67,9 @@ def match(destination: Destination, path: Path, name: str, actor: Actor, options
         raise Problem("The lines hold several values. Give one event ID a line, or head their column 'event_id'.")
     items = [actions.Item(pk) for pk, in_doubt in doubted.items() if in_doubt]
     action = actions.preview(ARRIVED, items, actor, f"event IDs that the consumer of {destination} saw")
-    return Match(action, len(doubted) - len(items), len(missing), [storable(t, 200) for t in missing[:MOST_LISTED]])
+    return Match(
+        action, len(doubted) - len(items), len(missing), [storable(t, 200) for t in missing[:MOST_LISTED]], len(shared)
+    )
 
 
 def _is_heading(text: str, destination: Destination) -> bool:

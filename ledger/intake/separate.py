@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.errors import Flaw, Problem
-from ledger.intake import take
+from ledger.intake import duplicates, take
 from ledger.intake.rows import Row
 from ledger.models import Activity, Event, Record, Rejection, SourceMessage, State
 from ledger.roles import Actor
@@ -16,7 +16,7 @@ from ledger.transitions import rejections, revising
 from ledger.transitions.change import Change
 from ledger.transitions.rows import current_revisions, read_records
 
-ROLE, RESOLUTION = "support", "separated"
+ROLE = "operator"  # As for any other way of adding a record.
 ORIGIN, NAME = "conflict", "Conflicts sent separately"
 
 
@@ -44,7 +44,7 @@ def send(rejection: Rejection, actor: Actor, reason: str = "", failure: Flaw | N
     actor.require(ROLE)
     if not rejection.record_id:
         raise Problem("Only a row that conflicts with a record can be sent as a separate one.")
-    if not rejections.close([rejection.pk], RESOLUTION, actor):
+    if not rejections.close([rejection.pk], Rejection.SEPARATED, actor):
         raise Problem(rejections.CLOSED)
     now, destination = timezone.now(), rejection.destination
     [item] = take.Examiner(destination).examine([row := _row(rejection)])
@@ -66,6 +66,8 @@ def send(rejection: Rejection, actor: Actor, reason: str = "", failure: Flaw | N
         summary = f"Made a separate record of {where}"
     record = Record.objects.get(pk=item.taken.record_id or 0)
     Rejection.objects.filter(pk=rejection.pk).update(record=record)  # A source's message now waits for this record.
+    if not rejection.imported.day:  # Its file is accounted for only once this record is.
+        duplicates.link(rejection.imported, [record.pk])
     Activity.log(actor, Event.SEPARATED, summary, reason.strip(), destination=destination, record=record)
     return record
 

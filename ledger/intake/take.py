@@ -45,9 +45,10 @@ class Examined(Struct, gc=False):
 
 
 class Known(Struct, array_like=True, gc=False):
-    """The record that already has a row's event ID."""
+    """A record that already has a row's event ID, as its own or as the one that it shares."""
 
     event_id: str
+    shared_id: str | None
     id: int
     original_hash: int
     revision: int
@@ -186,26 +187,30 @@ def compare(destination_id: int, examined: Sequence[Examined]) -> list[Known]:
     """
     if not examined:
         return []
-    chosen, values = sets.among("event_id", {item.taken.event_id for item in examined})
-    # `+ 0` keeps the planner to the index that starts with the event ID.
-    found = sets.select(
-        Known, f"FROM ledger_record WHERE {chosen} AND destination_id + 0 = %s", [values, destination_id]
-    )
-    records = {record.event_id: record for record in found}
+    ids, found = {item.taken.event_id for item in examined}, list[Known]()
+    for column in ("event_id", "shared_id"):
+        chosen, values = sets.among(column, ids)
+        # `+ 0` keeps the planner to the index that starts with the ID.
+        rest = f"FROM ledger_record WHERE {chosen} AND {column} IS NOT NULL AND destination_id + 0 = %s"
+        found += sets.select(Known, rest, [values, destination_id])
+    records, by_id = {record.event_id: record for record in found}, {record.id: record for record in found}
     # A corrected file holds nothing new either.
     corrections = Revision.objects.filter(record__among=[r.id for r in found if r.revision > 1], number__gt=1)
     seen = {(r.id, r.original_hash) for r in found}
     seen |= {(pk, digest(a + payload)) for pk, a, payload in corrections.values_list("record", "attributes", "payload")}
     if pruned := [r.id for r in found if r.revision > 1 and r.pruned]:
         seen.update(PrunedCorrection.objects.filter(record__among=pruned).values_list("record", "hash"))
+    separate = {(by_id[pk].shared_id, value): by_id[pk] for pk, value in seen if by_id[pk].shared_id}
     for item in examined:
         if item.candidate and (record := records.get(item.taken.event_id)):
-            item.taken = repeated(record.event_id, record.id, (record.id, item.candidate.hash) in seen)
+            if (record.id, item.candidate.hash) not in seen:
+                record = separate.get((record.event_id, item.candidate.hash), record)
+            item.taken = repeated(item.taken.event_id, record.id, (record.id, item.candidate.hash) in seen)
     unlike = [(i, records[i.taken.event_id]) for i in examined if i.row.columns and i.taken.code == Rejection.CONFLICT]
     if clashes := [earlier_schemas.Clash(item.row, record.id, record.imported_id) for item, record in unlike]:
         for (item, record), hashes in zip(unlike, earlier_schemas.hashes(clashes), strict=True):
             item.taken = repeated(record.event_id, record.id, any((record.id, each) in seen for each in hashes))
-    return [records[item.taken.event_id] for item in examined if item.taken.result == DUPLICATE]
+    return [by_id[item.taken.record_id or 0] for item in examined if item.taken.result == DUPLICATE]
 
 
 def admitted(candidate: Candidate) -> Taken:

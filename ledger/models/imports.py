@@ -65,6 +65,7 @@ class Rejection(models.Model):
 
     CONFLICT = "Conflict"
     DISMISSED, USED = "dismissed", "used"
+    SEPARATED = "separated"  # A conflict that became a record of its own, which `record` then is.
     TAKEN_IN = "taken_in"  # The row, or a fix for it, came in later.
     REPEATED = "repeated"  # It waits for `original`, and then gets the same resolution.
 

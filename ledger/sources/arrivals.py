@@ -102,7 +102,7 @@ def commit(source: Source, arrivals: Sequence[Arrival], now: datetime) -> None:
 
 def take_conflicts(source: Source) -> None:
     """Makes records of a dead-letter queue's open conflicts: those of release 0.1.0, or of a race for one event ID."""
-    imports = Import.objects.filter(destination=source.destination, origin="source", name=source.name)
+    imports = Import.objects.filter(destination=source.destination, origin=Import.SOURCE, name=source.name)
     conflicts = Rejection.objects.filter(imported__in=imports, resolution="", code=Rejection.CONFLICT)
     for rejection in conflicts.order_by("id")[:CONFLICTS_A_TURN]:
         with suppress(Problem):  # A person or another worker has just dealt with it.
@@ -156,7 +156,7 @@ def _handles(source: Source, arrivals: Sequence[Arrival]) -> dict[str, Any]:
 def _take(source: Source, arrivals: list[Arrival], now: datetime) -> None:
     if not arrivals:
         return
-    imported = take.stream(source.destination, "source", source.name, now)
+    imported = take.stream(source.destination, Import.SOURCE, source.name, now)
     if source.policy.dead_letter:
         separate.set_apart_taken(source.destination_id, [arrival.examined for arrival in arrivals])
     failing = [(_fail(arrival), arrival) for arrival in arrivals]

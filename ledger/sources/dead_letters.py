@@ -11,7 +11,7 @@ from msgspec import Struct
 from ledger import payloads
 from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Consumer, Record, Source
+from ledger.models import Consumer, Import, Record, Source
 from ledger.sources.letters import CODE, Letter
 from ledger.transitions.evidence import RECEIPT_TOKEN, Receipt, receipt_token
 from ledger.transitions.rows import RevisionRow
@@ -86,7 +86,7 @@ def _by_body(source: Source, letter: Letter, attempts: Sequence[Sent]) -> Sent |
     if earlier := [sent for sent in alike if sent.started_at <= letter.message.sent_at]:
         return earlier[-1]
     # A record that came out of this very queue may have a twin there, which says nothing of what we sent.
-    if not alike[0].separate and (alike[0].origin, alike[0].origin_name) != ("source", source.name):
+    if not alike[0].separate and (alike[0].origin, alike[0].origin_name) != (Import.SOURCE, source.name):
         return alike[0] if alike[0].started_at <= letter.message.sent_at + CLOCK_SKEW else None
     return None
 

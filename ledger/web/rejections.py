@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from ledger.corrections import diffs
+from ledger.intake import separate
 from ledger.models import Activity, Event, Import, Rejection, Revision, Tally
 from ledger.queries import rejected_rows
 from ledger.queries.downloads import check_format
@@ -54,6 +55,9 @@ def review(request: Request, pk: int) -> HttpResponse:
         if "use" in request.POST:
             rejections.use(rejection, form.cleaned_data["version"] or 0, request.actor, form.cleaned_data["reason"])
             return done(request, "Corrected the record. Its new revision is being sent.")
+        if "separate" in request.POST:
+            made = separate.send(rejection, request.actor, form.cleaned_data["reason"])
+            return done(request, f"Line {rejection.line:,} is now the record {made.event_id}, which is {made.state}.")
         rejections.dismiss(rejection, request.actor, form.cleaned_data["reason"])
         return done(request, f"Dismissed line {rejection.line:,}.")
     context: dict[str, object] = {"rejection": rejection, "record": record, "form": form}
