@@ -86,6 +86,8 @@ def _insert_records(imported: Import, candidates: Sequence[Candidate], now: date
         columns |= {
             "position": ids,
             "place": [GroupPlace.WAITING if c.findings.group else GroupPlace.OUT for c in listed],
+            # One with no group waits in no line. A pending record must then be due, until its flaw is recorded.
+            "due_at": [None if c.findings.group else now for c in listed],
         }
     else:
         columns["due_at"] = now
