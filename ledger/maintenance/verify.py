@@ -76,6 +76,7 @@ def _breaking(checks: Mapping[str, str], what: str, table: str, scope: str, para
 
 
 def _tallies() -> Iterator[str]:
+    # Planner hint: `settled` is read three times, and NOT MATERIALIZED stops every batch being copied for that.
     query = f"""
     WITH standing AS (
         SELECT destination_id, imported_id, state, consumer, CASE WHEN is_open THEN cause_id END AS cause, COUNT(*) AS n
