@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 
 from ledger import payloads
 from ledger.errors import Flaw, Problem
@@ -12,6 +13,9 @@ from ledger.intake.files.objects import fault_in
 
 Path = tuple[str, ...]  # Keys, and positions in lists as digits. Empty for the whole payload.
 Edits = Mapping[Path, str | None]  # New values as JSON. None removes the field.
+
+# Values and closing brackets. A node takes 400 bytes, so a payload with more gets no outline and is edited as text.
+MOST_TOKENS = 100_000
 
 _STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
 _TOKEN = re.compile(rf"(?:({_STRING})(\s*:\s*))?({_STRING}|[\[\]{{}}]|[^\s,\[\]{{}}]+)")
@@ -67,6 +71,8 @@ class Node:
 
 def outline(text: str) -> Node | None:
     """The payload's tree of nodes. None unless it is a JSON object or list in which each field has one meaning."""
+    if len(text) > MOST_TOKENS and next(islice(_TOKEN.finditer(text), MOST_TOKENS, None), None):
+        return None
     try:
         document = payloads.parse(text)
     except Flaw:

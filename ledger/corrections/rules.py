@@ -48,7 +48,7 @@ class Rule:
 
     def apply(self, subject: Subject) -> str:
         if not (root := subject.root):
-            raise Problem("Its payload has no fields, so it needs the editor.")
+            raise Problem("Its payload has no fields, or too many, so it needs the editor.")
         paths = matches(root, self.field)
         nodes = [node for path in paths if (node := root.at(path))]
         if not nodes and not (paths and self.operation == "set"):

@@ -128,3 +128,8 @@ def test_a_value_that_does_not_fit_its_type_is_refused(text, kind):
 
 def test_tidying_removes_what_cannot_be_seen():
     assert values.tidy(" A\u200bB\xa0C\x07\r\nD\ufeff ") == "AB C\r\nD"
+
+
+def test_a_payload_of_very_many_values_has_no_outline():
+    assert outline(f"[{'1,' * 100_000}1]") is None
+    assert outline(f'["{"1," * 100_000}"]').at(("0",))

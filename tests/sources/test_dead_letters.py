@@ -1,7 +1,9 @@
 import json
+from importlib import import_module
 
 import pytest
 
+from ledger.db import sets
 from ledger.errors import Flaw
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
@@ -193,6 +195,15 @@ def test_open_conflicts_of_a_dead_letter_queue_become_records(batchops, destinat
     requeue_all()
     batchops("drain")
     assert (sandbox.accepted(), sandbox.remaining("dead")) == (LETTERS[:2], [])
+
+
+def test_a_late_letter_that_0_1_0_rejected_becomes_a_record(batchops, dead, submit):
+    source, why = dead(), "It is a dead letter of a record whose payload is no longer kept."
+    submit(source.destination, [body("a")])
+    take(stream(source.destination, "source", "dead"), [Row(1, body("a"), "a", error=why)])
+    sets.execute(import_module("ledger.migrations.0007_separate_records").LATE_LETTERS)
+    turn(source)
+    assert states() == {"pending": 1, "exhausted": 1}
 
 
 @pytest.mark.parametrize("text", [body("a", "Zoë"), '{"no": "id"}'])
