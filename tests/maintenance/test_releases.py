@@ -43,6 +43,7 @@ RENAMED = {
 }
 # Columns whose values they rewrite. The tests of 0.1.0 below check what becomes of those.
 REWRITTEN = {
+    "auth_permission": ["codename", "name"],  # From 6.1 on, Django renames these with their model.
     "django_content_type": ["model"],
     "ledger_destination": ["settings"],
     "ledger_history": ["verb"],
@@ -150,6 +151,7 @@ assert {{c.name: c.wants("a new kind") for c in Channel.objects.all()}} == {{"Ev
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_what_0_1_0_stored_in_other_forms_keeps_its_meaning(database, embedded, request):
     path = unpack(DUMPS[0], embedded)

@@ -80,7 +80,7 @@ def test_elements_are_numbered_by_line_or_else_by_place(rows):
         ('[{"id":1},\n]', "line 2: a comma follows its last element"),
         ('[\n{"id":1}\n{"id":2}]', "line 2: a comma or the closing"),
         ('[{"id":1}]\n[{"id":2}]', "line 2: there is more text"),
-        (f"[{nested(50_000)}]", "nested more than 100"),
+        (f"[{nested(500_000)}]", "nested more than 100"),  # Deeper than any Python's parser goes.
         ('{\n  "id": 1\n}\n', "object that spans lines"),
         ('{"id":1}\r{"id":2}\r', "carriage return"),
     ],
