@@ -24,8 +24,9 @@ def ping(settings):
     def ping(url):
         settings.REDIS_URL = url
         app = Celery(set_as_current=False, fixups=[], config_source=configuration())
-        with app, app.connection_for_write() as broker, broker.channel() as channel:
-            return channel.client.ping()
+        with app, app.connection_for_write() as broker:
+            broker.ensure_connection(max_retries=0, reraise_as_library_errors=False)
+            return broker.default_channel.client.ping()
 
     return ping
 

@@ -34,7 +34,7 @@ def _require_redis() -> None:
 
     timeouts = {"socket_connect_timeout": 10, "socket_timeout": 10}
     try:
-        with app.connection_for_write(transport_options=timeouts) as broker, broker.channel() as channel:
-            channel.client.ping()
+        with app.connection_for_write(transport_options=timeouts) as broker:
+            broker.ensure_connection(max_retries=0, reraise_as_library_errors=False).default_channel.client.ping()
     except (redis.RedisError, OSError, TypeError, ValueError) as error:  # The last two are for a bad option in the URL.
         raise Problem(f"Cannot use the Redis server at REDIS_URL: {error}") from None
