@@ -4,6 +4,10 @@ from tests.support.installation import ROOT
 
 
 def test_each_example_on_the_page_is_a_file_that_tests_run():
-    files = ["submit.py", "requeue.py", "shop/shop/checkout.py", "shop/shop/batchops_settings.py"]
+    files = [
+        "submit.py",
+        "requeue.py",
+        *(f"shop/shop/{name}.py" for name in ("checkout", "batchops_settings", "tests")),
+    ]
     shown = re.findall(r"```python\n(.*?)```", (ROOT / "docs/integration.md").read_text(), re.DOTALL)
     assert shown == [(ROOT / "docs/examples" / name).read_text() for name in files]

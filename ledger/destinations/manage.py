@@ -29,10 +29,14 @@ def check_name(name: str) -> None:
         )
 
 
-def add(name: str, kind: str, settings: Mapping[str, Any], actor: Actor) -> Destination:
+def add(
+    name: str, kind: str, settings: Mapping[str, Any], actor: Actor, facts: Mapping[str, Any] | None = None
+) -> Destination:
+    """Adds a destination. Its target is checked and asked about itself, unless `facts` stands in for the answer."""
     actor.require("admin")
     check_name(name)
-    destination = _inspected(_draft(name, kind, _clean(kind, settings), {}))
+    draft = _draft(name, kind, _clean(kind, settings), {})
+    destination = _inspected(draft) if facts is None else _with_facts(draft, dict(facts))
     try:
         with transaction.atomic():
             destination.save()
@@ -179,6 +183,10 @@ def _inspected(draft: Destination, strict: bool = False) -> Destination:
         if strict:
             raise
         facts = draft.facts  # Credentials that may only send are enough.
+    return _with_facts(draft, facts)
+
+
+def _with_facts(draft: Destination, facts: dict[str, Any]) -> Destination:
     draft = Destination(name=draft.name, kind=draft.kind, **_stored(draft), facts=facts)
     if draft.policy.receipts and not draft.provider.contract.carries_receipts:
         raise BadFields(receipts=f"A destination of kind {draft.kind} has nowhere to carry a receipt token.")

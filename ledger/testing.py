@@ -1,0 +1,50 @@
+"""Helpers for the tests of a project that calls `ledger.enqueue`. docs/integration.md shows them in use.
+
+Nothing is mocked: records go through the real intake into the test database, and are rolled back with the test.
+"""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import F
+
+from ledger.destinations import manage
+from ledger.models import Destination, Revision, State
+from ledger.providers import BUILT_IN
+from ledger.roles import SYSTEM
+from ledger.sandbox import services
+
+__all__ = ["add_destination", "outbox", "refused"]
+
+NOWHERE = "https://batchops.invalid"
+
+
+def add_destination(name: str, kind: str = "sqs", *, facts: Mapping[str, Any] | None = None, **settings: Any) -> None:
+    """Adds a destination whose target is never contacted. It is paused, so that not even `drain` sends to it.
+
+    `settings` are those of `batchops destination add`. Those that name a built-in kind's target may be left out, and
+    `schema` may be a dict. `facts` is what the target would have said of itself, such as a DynamoDB table's key.
+    """
+    if isinstance(settings.get("schema"), Mapping):
+        settings["schema"] = json.dumps(settings["schema"])
+    target = services.settings(NOWHERE, kind, name) if kind in BUILT_IN else {}
+    manage.pause(manage.add(name, kind, target | settings, SYSTEM, facts or {}), SYSTEM)
+
+
+def outbox(destination: str, *, text: bool = False) -> list[Any]:
+    """The payloads that wait to be sent, oldest first: as `json.loads` reads them, or with `text` exactly as sent."""
+    waiting = Revision.objects.filter(
+        record__destination=Destination.named(destination), record__state=State.PENDING, number=F("record__revision")
+    )
+    payloads = waiting.order_by("record_id").values_list("payload", flat=True)
+    return [payload if text else json.loads(payload) for payload in payloads]
+
+
+def refused(destination: str) -> list[tuple[str, str]]:
+    """The event ID and the reason of each record that will not be sent: the rejected ones, then the invalid ones."""
+    found = Destination.named(destination)
+    return [
+        *found.rejections.order_by("id").values_list("event_id", "reason"),
+        *found.records.filter(state=State.INVALID).order_by("id").values_list("event_id", "error_message"),
+    ]
