@@ -35,7 +35,8 @@ def refusal(status: int, sentence: str, headers: dict[str, str] | None = None) -
 def in_words(fault: Any) -> str:
     """One of pydantic's errors as a sentence, led by the field that it is about."""
     field = next((f"{step}: " for step in reversed(fault["loc"]) if isinstance(step, str)), "")
-    return f"{field}{fault['msg'].rstrip('.')}."
+    message = "Input should be a JSON object" if fault["type"] == "model_type" else fault["msg"]  # Not a class's name.
+    return f"{field}{message}."
 
 
 def on_exception(request: HttpRequest, error: Any) -> HttpResponse:

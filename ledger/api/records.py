@@ -63,6 +63,10 @@ class Answer(Schema):
     reason: str | None
 
 
+# The same fields in a form that is quick to make, as a request has up to 100,000.
+QuickAnswer: Any = msgspec.defstruct("QuickAnswer", list(Answer.model_fields), gc=False)
+
+
 class Intake(Schema):
     """What became of a request's records. read = new + duplicates + rejected."""
 
@@ -92,27 +96,21 @@ def submit_records(request: Request, name: str, query: Query[IntakeQuery]) -> Ht
     if request.content_type not in BODIES:
         raise HttpError(415, f"Set Content-Type to {JSON} for an array, or {NDJSON} for one object a line.")
     rows = (files.rows_from_array if request.content_type == JSON else files.rows_from_ndjson)(request.body)
-    imported, results = None, list[dict[str, Any]]()
+    imported, results = None, list[Answer]()
     for step in take.steps(rows):
         imported = imported or take.stream(destination, "api", request.auth.name)
         results += [
-            {
-                "line": row.line,
-                "result": each.result,
-                "event_id": each.event_id or None,
-                "code": each.code or None,
-                "reason": each.reason or None,
-            }
+            QuickAnswer(row.line, each.result, each.event_id or None, each.code or None, each.reason or None)
             for row, each in zip(step, take.take(imported, step, query.id_field), strict=True)
         ]
-    counts = Counter([each["result"] for each in results])
+    counts = Counter([each.result for each in results])
     return json_response(
         {
             "read": len(results),
             "new": counts[take.NEW],
             "duplicates": counts[take.DUPLICATE],
             "rejected": counts[take.REJECTED],
-            "invalid": sum(1 for each in results if each["code"]) - counts[take.REJECTED],
+            "invalid": sum(1 for each in results if each.code) - counts[take.REJECTED],
             "import": imported.pk if imported else None,
             "results": results,
         }
