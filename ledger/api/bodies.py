@@ -1,6 +1,8 @@
 """Reads and parses a request's body, within limits on its bytes and on the values that it holds."""
 
+import gc
 from collections.abc import Callable, Sized
+from functools import wraps
 from typing import Any
 
 import msgspec
@@ -12,7 +14,7 @@ from pydantic import ConfigDict, model_validator
 
 from ledger import payloads
 from ledger.errors import Problem
-from ledger.intake.files.limits import REQUEST_BYTES, TooLarge, in_mib
+from ledger.intake.files.limits import MIB, REQUEST_BYTES, TooLarge, in_mib
 from ledger.text import storable
 
 TOO_LARGE = f"A request may be at most {in_mib(REQUEST_BYTES)}. Send it in parts."
@@ -58,6 +60,20 @@ def check_count(things: Sized, most: int, noun: str) -> None:
 def load(request: HttpRequest) -> None:
     """Fills `request.body`. Left to Django, it would have a form's lower limit, and be empty for a chunked body."""
     request._body = _read(request)
+
+
+def released(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Frees the body once it is answered. The request is in a reference cycle, and lives until a collection."""
+
+    @wraps(view)
+    def run(request: HttpRequest, **arguments: Any) -> Any:
+        response = view(request, **arguments)
+        size, request._body = len(getattr(request, "_body", b"")), b""
+        if size > MIB and response.status_code >= 400:
+            gc.collect()  # An exception's cycles hold what was parsed from the body.
+        return response
+
+    return run
 
 
 def _read(request: HttpRequest) -> bytes:

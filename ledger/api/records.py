@@ -103,7 +103,7 @@ def submit_records(request: Request, name: str, query: Query[IntakeQuery]) -> Ht
             QuickAnswer(row.line, each.result, each.event_id or None, each.code or None, each.reason or None)
             for row, each in zip(step, take.take(imported, step, query.id_field), strict=True)
         ]
-    counts = Counter([each.result for each in results])
+    counts = Counter[str]([each.result for each in results])
     return json_response(
         {
             "read": len(results),

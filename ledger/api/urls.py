@@ -9,7 +9,7 @@ from ninja import NinjaAPI, Swagger
 from ninja.errors import HttpError, ValidationError
 
 from ledger.api import actions, batches, corrections, receipts, records, status
-from ledger.api.bodies import Parser
+from ledger.api.bodies import Parser, released
 from ledger.api.errors import no_such_endpoint, on_exception
 from ledger.api.responses import Renderer
 from ledger.api.routing import strict_query
@@ -34,6 +34,7 @@ api = NinjaAPI(
     renderer=Renderer(),
 )
 api.add_decorator(strict_query)
+api.add_decorator(released, mode="view")
 for kind in (HttpError, ValidationError, Exception):
     api.add_exception_handler(kind, on_exception)
 for module in (records, receipts, status, batches, actions, corrections):  # In the order of the docs page.

@@ -14,7 +14,9 @@ from ledger.corrections import schema_errors
 from ledger.corrections.json_edit import Node, Path, name_of, outline
 from ledger.db.steps import by_size, first_step
 from ledger.errors import Flaw, Problem
+from ledger.intake.files.limits import ROW_BYTES, in_mib
 from ledger.intake.files.objects import fault_in
+from ledger.intake.files.reading import too_long
 from ledger.models import Destination, Record
 from ledger.transitions import revising
 from ledger.transitions.rows import RecordRow, RevisionRow, current_revisions, read_records
@@ -50,6 +52,8 @@ class Subject:
 
     def objection(self, payload: str) -> Problem | None:
         """Why `payload` cannot be the next revision."""
+        if too_long(payload):
+            return Problem(f"The payload is larger than the limit of {in_mib(ROW_BYTES)}.")
         try:
             revising.examine_correction(self.destination, self.row, self.revision, payload)
         except Problem as problem:

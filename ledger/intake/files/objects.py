@@ -15,7 +15,7 @@ from ledger.intake.files import limits, returned
 from ledger.intake.files.reading import Reading, oversized, too_long
 from ledger.intake.files.text import BLOCK, Text
 from ledger.intake.rows import Row
-from ledger.payloads import dump, parse
+from ledger.payloads import MOST_VALUES, check_values, dump, excess_at, parse
 
 _SPACE = re.compile(r"[ \t\r\n]*")
 _AFTER_ELEMENT = re.compile(r"[ \t\r\n]*([,\]])")
@@ -77,6 +77,7 @@ class _Scanner:
 
     def __init__(self, stream: TextIO) -> None:
         self.stream, self.buffer, self.at, self.line = stream, "", 0, 1
+        self.ahead = ""  # Text that was read, but would give the buffer more values than may be parsed at once.
 
     def elements(self) -> Iterator[tuple[int, str]]:
         if self._peek() != "[":
@@ -109,7 +110,8 @@ class _Scanner:
             if len(self.buffer) - self.at > limits.SCAN_CHARACTERS:
                 raise self._broken(f"{cause}, or an element is larger than {limits.in_mib(limits.ROW_BYTES)}", end)
             if not self._fill():
-                raise self._broken(cause, end)
+                crowded = f", or an element holds more than {MOST_VALUES:,} values" if self.ahead else ""
+                raise self._broken(cause + crowded, end)
 
     def _peek(self) -> str:
         """Moves to the next character that is not white space, and returns it."""
@@ -124,9 +126,13 @@ class _Scanner:
 
     def _fill(self) -> bool:
         # Doubling keeps the time spent on a long element linear.
-        if more := self.stream.read(max(BLOCK, len(self.buffer) - self.at)):
-            self.buffer, self.at = self.buffer[self.at :] + more, 0
-        return bool(more)
+        rest = self.buffer[self.at :]
+        text = rest + (self.ahead or self.stream.read(max(BLOCK, len(rest))))
+        cut = excess_at(text) or len(text)
+        self.ahead = text[cut:]
+        if cut > len(rest):
+            self.buffer, self.at = text[:cut], 0
+        return cut > len(rest)
 
     def _broken(self, cause: str, where: int) -> Problem:
         line = self.line + self.buffer.count("\n", self.at, where)
@@ -144,6 +150,7 @@ def _row(line: int, payload: str) -> Row:
     if too_long(payload):
         return oversized(line, payload)
     try:
+        check_values(payload)
         document = parse(payload)
     except Flaw as flaw:
         return Row(line, payload, error=flaw.message)
