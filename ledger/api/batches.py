@@ -8,7 +8,7 @@ from ninja import Field, Query, Schema
 
 from ledger import models
 from ledger.api.lookups import numbered
-from ledger.api.paging import ByDestination, Page, Paging, page
+from ledger.api.paging import ByDestination, Page, Paging, page, page_of_list
 from ledger.api.responses import OptionalText
 from ledger.api.routing import Request, Router, Token, at_least
 from ledger.queries.masking import readable
@@ -43,7 +43,7 @@ class Batch(Schema):
 
 class Entry(Schema):
     entry_id: int
-    event_id: str
+    event_id: str = Field(validation_alias="record.event_id")
     attempt: int = Field(validation_alias="number")
     revision: int
     outcome: OptionalText
@@ -73,8 +73,10 @@ def get_batch(request: Request, id: int) -> models.Batch:
 @router.get("/batches/{id}/entries", auth=Token(*at_least("viewer")), response=Page[Entry])
 def list_entries(request: Request, id: int, query: Query[Paging]) -> dict[str, Any]:
     """Each record's outcome in a batch."""
-    rows = numbered(models.Batch.objects.all(), id).attempts.annotate(event_id=F("record__event_id"))
-    return page(rows, ["entry_id"], query)
+    batch = numbered(models.Batch.objects.all(), id)
+    if not batch.settled_at:
+        return page_of_list(batch.attempts_under_way(), "entry_id", query)
+    return page(batch.attempts.select_related("record"), ["entry_id"], query)
 
 
 def _batches() -> QuerySet[models.Batch]:

@@ -35,12 +35,26 @@ def page(
 ) -> dict[str, Any]:
     """One page of `rows`, in the shape of `Page`. `show` makes its items, and may stop early to keep it small."""
     if query.cursor:
-        try:
-            place = msgspec.json.decode(urlsafe_b64decode(query.cursor + "=="), type=list[str])
-        except ValueError:
-            raise Problem(DAMAGED) from None
-        rows = rows.filter(beyond(rows.model, order, place))
-    found = list(rows.order_by(*order)[: query.limit + 1])
+        rows = rows.filter(beyond(rows.model, order, _place(query.cursor, list[str])))
+    return _page(list(rows.order_by(*order)[: query.limit + 1]), order, query, show)
+
+
+def page_of_list(rows: list[Any], number: str, query: Paging) -> dict[str, Any]:
+    """Like `page`, for rows in memory that rise by their attribute `number`."""
+    (after,) = _place(query.cursor, tuple[int]) if query.cursor else (-1,)
+    return _page([row for row in rows if getattr(row, number) > after], [number], query, list)
+
+
+def _place(cursor: str, shape: Any) -> Any:
+    try:
+        return msgspec.json.decode(urlsafe_b64decode(cursor + "=="), type=shape, strict=False)
+    except ValueError:
+        raise Problem(DAMAGED) from None
+
+
+def _page(
+    found: list[Any], order: Sequence[str], query: Paging, show: Callable[[list[Any]], list[Any]]
+) -> dict[str, Any]:
     items = show(found[: query.limit])
     if len(items) == len(found):
         return {"items": items, "next": None}

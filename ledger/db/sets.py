@@ -4,8 +4,9 @@ Rows travel as JSON in a single parameter. The ORM spends more time on a row tha
 sqlite3 gives up the interpreter lock for each row it steps over, then queues behind every sending thread.
 """
 
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime
 from functools import cache
 from itertools import starmap
@@ -38,6 +39,7 @@ _GUARDS = dict.fromkeys(
     ("enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_hashjoin", "enable_mergejoin", "jit"), "off"
 ) | {"idle_in_transaction_session_timeout": "15s"}
 _GUARD = "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in _GUARDS.items())
+_sqlite_writer = threading.Lock()
 
 
 @contextmanager
@@ -47,7 +49,8 @@ def guarded() -> Iterator[None]:
     Live states fill and empty faster than statistics are gathered, and a plan that sorts the backlog for each claim
     makes delivery quadratic.
     """
-    with transaction.atomic():
+    # SQLite's writers sleep between tries for its lock. A process's own threads can queue for it without the gaps.
+    with nullcontext() if on_postgres() or connection.in_atomic_block else _sqlite_writer, transaction.atomic():
         if on_postgres():
             execute(_GUARD)
         yield
@@ -75,6 +78,7 @@ def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
     values = [_adapt(param) for param in params]
     with connection.cursor() as cursor:
         if on_postgres():
+            _load_times_in_c(cursor.cursor)
             cursor.execute(f"SELECT {names} {rest}", values)
             return list(starmap(shape, cursor.fetchall()))
         cells, decoder = _sqlite_reader(shape)
@@ -150,6 +154,14 @@ def _values(
     calls = ", ".join(["json_array_elements_text(%s::json)"] * len(lists))
     names = ", ".join(f"c{n}" for n in range(len(lists)))
     return cells, shared, f"ROWS FROM ({calls}) AS v({names})", [_json(values) for values in lists]
+
+
+def _load_times_in_c(cursor: Any) -> None:
+    """Django reads PostgreSQL's times in Python, which takes as long as the rest of a row. psycopg's own way is C."""
+    from psycopg import adapters, pq
+
+    oid = adapters.types["timestamptz"].oid
+    cursor.adapters.register_loader(oid, adapters.get_loader(oid, pq.Format.TEXT))
 
 
 def _json(value: Any) -> str:

@@ -3,9 +3,18 @@
 The rules about one record by itself are constraints: see `models.record_rules`.
 """
 
+from ledger.db import sets
+
 _ATTEMPTS = "FROM ledger_attempt a WHERE a.record_id = r.id"
 _LAST_OUTCOME = f"(SELECT a.outcome {_ATTEMPTS} AND a.number = r.attempts)"
+# An attempt is written when its batch is settled, so that of a record which is being sent is not there yet.
+_SETTLED = "r.attempts - CASE WHEN r.state = 'sending' THEN 1 ELSE 0 END"
 _REVISIONS = "FROM ledger_revision v WHERE v.record_id = r.id"
+_LISTED = (  # The IDs of the records in the leased batch `b`.
+    "SELECT jsonb_array_elements_text(b.record_ids)::bigint"
+    if sets.on_postgres()
+    else "SELECT value FROM json_each(b.record_ids)"
+)
 _HISTORY = "FROM ledger_history h WHERE h.record_id = r.id"
 # A restored backup casts doubt that no attempt accounts for.
 _UNRESOLVED = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.resolution = '')
@@ -14,13 +23,12 @@ _UNRESOLVED = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.outcome = 'unknown' AND a.
 # Only a reply moves a record out of `sending`, so history written at this count of attempts came after the last.
 _TOLD = f"(SELECT h.state {_HISTORY} AND h.attempts = r.attempts AND h.state <> '' ORDER BY h.id DESC LIMIT 1)"
 _FOLLOWS = f"""COALESCE({_TOLD}, CASE {_LAST_OUTCOME}
-    WHEN '' THEN 'sending'
     WHEN 'succeeded' THEN 'succeeded'
     WHEN 'unknown' THEN 'unknown'
     WHEN 'permanent' THEN CASE WHEN {_UNRESOLVED} THEN 'unknown' ELSE 'invalid' END
     WHEN 'retryable' THEN CASE WHEN {_UNRESOLVED} THEN 'unknown'
         WHEN r.due_at IS NULL THEN 'exhausted' ELSE 'retrying' END
-    ELSE 'pending' END)"""
+    ELSE CASE WHEN r.attempts = 0 THEN 'pending' ELSE 'sending' END END)"""
 _RECEIPT = f"(SELECT v.receipt {_REVISIONS} AND v.number = r.revision)"
 _EVIDENCE = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.revision = r.revision
     AND (a.outcome = 'succeeded' OR a.resolution IN ('late_success', 'receipt', 'found', 'arrived')))
@@ -29,8 +37,10 @@ _EVIDENCE = f"""(EXISTS (SELECT 1 {_ATTEMPTS} AND a.revision = r.revision
         AND h.verb IN ('arrived', 'found')))"""
 _GROUP = "o.destination_id = r.destination_id AND o.group_key = r.group_key"
 # After the unknown attempt `a`, the next of the same revision that may have been written.
-_RESEND = """(SELECT later.number FROM ledger_attempt later WHERE later.record_id = r.id AND later.number > a.number
-    AND later.revision = a.revision AND later.outcome IN ('', 'succeeded', 'unknown') ORDER BY later.number LIMIT 1)"""
+_RESEND = """COALESCE((SELECT later.number FROM ledger_attempt later
+    WHERE later.record_id = r.id AND later.number > a.number
+    AND later.revision = a.revision AND later.outcome IN ('succeeded', 'unknown') ORDER BY later.number LIMIT 1),
+    CASE WHEN r.state = 'sending' AND r.revision = a.revision THEN r.attempts END)"""
 _ALLOWED = f"""EXISTS (SELECT 1 {_HISTORY} AND h.attempts >= a.number AND CASE
     WHEN h.verb = 'auto_resent' THEN h.attempts = {_RESEND} - 1
     WHEN h.verb IN ('resend', 'not_arrived') THEN h.attempts < {_RESEND}
@@ -41,10 +51,12 @@ UNPRUNED_RECORDS = {
     "its state does not follow from its attempts and history": f"r.state <> {_FOLLOWS}",
     "it is called succeeded without evidence, or has evidence and is not": f"""
         (r.state = 'succeeded' OR r.arrived) <> {_EVIDENCE}""",
-    "its count of attempts is wrong": f"""NOT (SELECT COUNT(*) = r.attempts AND COALESCE(MAX(a.number), 0) = r.attempts
+    "its count of attempts is wrong": f"""NOT (SELECT COUNT(*) = {_SETTLED} AND COALESCE(MAX(a.number), 0) = {_SETTLED}
         {_ATTEMPTS})""",
     "its latest batch is wrong": f"""
-        COALESCE(r.batch_id, 0) <> COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = r.attempts), 0)""",
+        COALESCE(r.batch_id, 0) <> COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = r.attempts),
+            (SELECT b.id FROM ledger_batch b WHERE b.id = r.batch_id AND b.destination_id = r.destination_id
+                AND r.id IN ({_LISTED})), 0)""",
     "its revisions are not all there": f"""
         NOT (SELECT COUNT(*) = r.revision AND COALESCE(MAX(v.number), 0) = r.revision {_REVISIONS})""",
     "its consumer status disagrees with its receipt": f"""
@@ -53,14 +65,15 @@ UNPRUNED_RECORDS = {
     "its doubt disagrees with its unknown attempts": f"""
         (r.doubt_since IS NOT NULL AND r.state <> 'discarded') <> {_UNRESOLVED}""",
     "a revision was sent again after it had succeeded": f"""r.attempts > 1 AND EXISTS (SELECT 1 {_ATTEMPTS}
-        AND a.outcome = 'succeeded' AND EXISTS (SELECT 1 FROM ledger_attempt later
-            WHERE later.record_id = r.id AND later.revision = a.revision AND later.number > a.number))""",
+        AND a.outcome = 'succeeded' AND (r.state = 'sending' AND r.revision = a.revision
+            OR EXISTS (SELECT 1 FROM ledger_attempt later
+            WHERE later.record_id = r.id AND later.revision = a.revision AND later.number > a.number)))""",
     "it was sent again while in doubt, and nothing allowed that": f"""r.attempts > 1 AND EXISTS (SELECT 1 {_ATTEMPTS}
         AND a.outcome = 'unknown' AND a.resolution <> 'late_failure' AND {_RESEND} IS NOT NULL AND NOT {_ALLOWED})""",
     "an attempt of it belongs to no batch of its destination": f"""EXISTS (SELECT 1 {_ATTEMPTS}
         AND COALESCE((SELECT b.destination_id FROM ledger_batch b WHERE b.id = a.batch_id), 0) <> r.destination_id)""",
-    "an attempt of it names no revision, or an earlier one has no outcome": f"""EXISTS (SELECT 1 {_ATTEMPTS}
-        AND (a.revision NOT BETWEEN 1 AND r.revision OR (a.outcome = '' AND a.number < r.attempts)))""",
+    "an attempt of it names no revision, or has no outcome": f"""EXISTS (SELECT 1 {_ATTEMPTS}
+        AND (a.revision NOT BETWEEN 1 AND r.revision OR a.outcome = ''))""",
     "its payload is not of the size that was stored": f"""
         r.size <> (SELECT LENGTH(v.payload) {_REVISIONS} AND v.number = r.revision)""",
 }
@@ -84,7 +97,8 @@ def overtakers(vendor: str) -> str:
     """
     together = ", imported_id, created_at" if vendor == "postgresql" else ""
     return f"""SELECT id FROM (
-        SELECT id, place, (SELECT a.batch_id {_ATTEMPTS} AND a.number = 1) AS first_batch,
+        SELECT id, place, COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = 1),
+                CASE WHEN state = 'sending' THEN batch_id END) AS first_batch,
             MAX(batch_id) OVER earlier AS batch_before,
             MAX(CASE WHEN place = 'out' THEN 0 ELSE 1 END) OVER earlier AS unfinished_before
         FROM ledger_record r WHERE place <> '' AND group_key <> '' AND position = id
@@ -97,12 +111,16 @@ def overtakers(vendor: str) -> str:
 _ENTRIES = "FROM ledger_attempt a WHERE a.batch_id = b.id"
 
 BATCHES = {
-    "its counts disagree with its attempts": f"""NOT b.pruned AND NOT (SELECT COUNT(*) = b.submitted
+    "its counts disagree with its attempts": f"""NOT b.pruned AND NOT (SELECT
+        COUNT(*) = CASE WHEN b.settled_at IS NULL THEN 0 ELSE b.submitted END
         AND COUNT(*) FILTER (WHERE a.outcome = 'succeeded') = b.succeeded
         AND COUNT(*) FILTER (WHERE a.outcome IN ('retryable', 'permanent')) = b.failed
         AND COUNT(*) FILTER (WHERE a.outcome = 'unknown') = b.unknown
-        AND COUNT(*) FILTER (WHERE a.outcome = '') = CASE WHEN b.settled_at IS NULL THEN b.submitted ELSE 0 END
         {_ENTRIES})""",
+    "its counts disagree with the records that it is sending": f"""CASE WHEN b.settled_at IS NULL
+        THEN b.submitted <> (SELECT COUNT(*) FROM ledger_record r
+            WHERE r.id IN ({_LISTED}) AND r.state = 'sending' AND r.batch_id = b.id)
+        ELSE b.record_ids IS NOT NULL END""",
     "its count of unresolved unknowns is wrong": f"""(b.unknown > 0 OR b.unresolved > 0)
         AND b.unresolved <> (SELECT COUNT(*) {_ENTRIES} AND a.outcome = 'unknown' AND a.resolution = '')""",
     "an attempt in it belongs to no record": f"""

@@ -36,6 +36,7 @@ class Batch(models.Model):
     operation = models.TextField()
     started_at = models.DateTimeField()
     lease_until = models.DateTimeField(null=True)  # Set exactly while no outcome is recorded.
+    record_ids = models.JSONField(null=True)  # Its records in entry order, likewise. Then its attempts take over.
     settled_at = models.DateTimeField(null=True)
     replied = models.BooleanField(default=False)  # False on a settled batch: abandoned, and no late reply yet.
     duration_ms = models.IntegerField(null=True)
@@ -75,15 +76,27 @@ class Batch(models.Model):
     def closed(self) -> bool:
         return self.settled_at is not None and not self.unresolved
 
+    def attempts_under_way(self) -> list["Attempt"]:
+        """Unsaved attempts for a batch that is not settled yet, with no outcome."""
+        ids = self.record_ids or []
+        records = Record.objects.filter(id__among=ids, batch=self).in_bulk()
+        return [
+            Attempt(record=record, number=record.attempts, batch=self, entry_id=entry_id, revision=record.revision)
+            for entry_id, pk in enumerate(ids)
+            if (record := records.get(pk))
+        ]
+
 
 class Attempt(models.Model):
+    """One record's part in one batch, written once the batch is settled."""
+
     pk = models.CompositePrimaryKey("record_id", "number")
     record = models.ForeignKey(Record, related_name="+", **LOOSE)
     number = models.IntegerField()
     batch = models.ForeignKey(Batch, related_name="attempts", **LOOSE)
     entry_id = models.IntegerField()  # Its position in the request.
     revision = models.IntegerField()
-    outcome = models.TextField(default="")  # Empty until the batch is settled, then never changed.
+    outcome = models.TextField(default="")  # It never changes: an unknown gains a resolution instead.
     code = models.TextField(default="")
     message = models.TextField(default="")
     message_id = models.TextField(default="")

@@ -13,7 +13,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Sum
 from django.utils import timezone
 
 from ledger.errors import Problem
-from ledger.models import Attempt, Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
+from ledger.models import Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
 from ledger.queries import ageing
 from ledger.roles import Actor
 from ledger.text import storable
@@ -182,7 +182,8 @@ class Filters(forms.Form):
         if "owner" in chosen:
             where &= Q(owner=None if chosen["owner"] == NOBODY else chosen["owner"])
         if "batch" in chosen:
-            where &= Q(id__among=list(Attempt.objects.filter(batch=chosen["batch"]).values_list("record", flat=True)))
+            batch = chosen["batch"]
+            where &= Q(id__among=batch.record_ids or list(batch.attempts.values_list("record", flat=True)))
         if "q" in chosen:
             where &= self._mentions(chosen["q"])
         return Record.objects.filter(where).order_by(*self.order)

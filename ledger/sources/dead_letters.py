@@ -101,19 +101,23 @@ def _attempts(record_ids: Iterable[int]) -> list[Sent]:
     """The records' attempts that may have been written, oldest first."""
     if not (listed := list(record_ids)):
         return []
-    chosen, ids = sets.among("a.record_id", listed)
+    chosen, ids = sets.among("record_id", listed)
+    sending, _ = sets.among("id", listed)
     query = f"""FROM (
         SELECT a.record_id, r.destination_id, COALESCE(r.shared_id, r.event_id) AS given_id,
             r.shared_id IS NOT NULL AS separate, a.revision, v.token, v.payload, a.message_id, b.started_at,
             i.origin, i.name AS origin_name
-        FROM ledger_attempt a
+        FROM (
+            SELECT record_id, revision, batch_id, message_id FROM ledger_attempt
+            WHERE {chosen} AND outcome IN ('succeeded', 'unknown') AND resolution <> 'late_failure'
+            UNION ALL SELECT id, revision, batch_id, '' FROM ledger_record WHERE {sending} AND state = 'sending'
+        ) AS a
         JOIN ledger_record r ON r.id = a.record_id
         JOIN ledger_revision v ON v.record_id = a.record_id AND v.number = a.revision
         JOIN ledger_batch b ON b.id = a.batch_id
         JOIN ledger_import i ON i.id = r.imported_id
-        WHERE {chosen} AND a.outcome IN ('', 'succeeded', 'unknown') AND a.resolution <> 'late_failure'
     ) AS sent"""
-    return sorted(sets.select(Sent, query, [ids]), key=lambda sent: (sent.revision, sent.started_at))
+    return sorted(sets.select(Sent, query, [ids, ids]), key=lambda sent: (sent.revision, sent.started_at))
 
 
 def _recently_sent(source: Source, message_ids: Sequence[str]) -> list[int]:

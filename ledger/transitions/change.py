@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.utils import timezone
+from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ledger.db import sets
@@ -16,6 +17,13 @@ from ledger.text import storable
 from ledger.transitions import doubts
 from ledger.transitions.causes import cause_ids
 from ledger.transitions.rows import RecordRow, read_records, standings, tally_deltas
+
+_LOCK = "FOR NO KEY UPDATE"
+
+
+class _Version(Struct, array_like=True, gc=False):
+    id: int
+    version: int
 
 
 class Change:
@@ -37,7 +45,18 @@ class Change:
         self._resolutions = defaultdict[str, list[int]](list)
 
     def lock(self, ids: Iterable[int]) -> list[RecordRow]:
-        rows = read_records(ids, "FOR NO KEY UPDATE")
+        return self._with_batches(read_records(ids, _LOCK))
+
+    def lock_again(self, saved: Sequence[RecordRow]) -> list[RecordRow]:
+        """Like `lock`, for rows that an earlier change saved. It reads only those that have changed since."""
+        chosen, ids = sets.among("id", [row.id for row in saved])
+        locked = sets.select(_Version, f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(_LOCK)}", [ids])
+        known = {row.id: row for row in saved}
+        if stale := [now.id for now in locked if now.version != known[now.id].version]:
+            known |= {row.id: row for row in read_records(stale)}
+        return self._with_batches([replace(known[now.id]) for now in locked])
+
+    def _with_batches(self, rows: list[RecordRow]) -> list[RecordRow]:
         doubts.lock_batches([row.id for row in rows if row.doubt_since or row.arrived])
         return self.track(rows)
 
@@ -82,11 +101,12 @@ class Change:
         counts.subtract(standings(before))
         self.deltas.update(tally_deltas(counts))
 
+        for row in rows:
+            row.version += 1
         names = RecordRow.__struct_fields__
         old, new = sets.transpose(names, map(astuple, before)), sets.transpose(names, map(astuple, rows))
         changed: dict[str, Any] = {name: new[name] for name in names if new[name] != old[name]}
-        changed |= {"version": [row.version + 1 for row in rows], "updated_at": self.now}
-        sets.update(Record, {"id": new["id"]}, changed)
+        sets.update(Record, {"id": new["id"]}, changed | {"updated_at": self.now})
 
     def _keep_failures(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
         """Updates `is_open`, gives each open failure its cause, and clears the error of a record that has succeeded."""

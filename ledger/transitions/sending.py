@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Attempt, Batch, Destination, Event, GroupPlace, Record, State
+from ledger.models import Batch, Destination, Event, GroupPlace, Record, State
 from ledger.providers.base import Entry, Reply
 from ledger.transitions import retry
 from ledger.transitions.change import Change
@@ -112,30 +112,28 @@ def give_up(change: Change, row: RecordRow, state: str) -> None:
 
 
 def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> None:
-    """Writes a leased batch for each call, and an attempt for each of its records."""
-    now, attempts = change.now, []
+    """Writes a leased batch for each call, with the IDs of its records."""
+    now = change.now
     for call, batch_id in zip(calls, sets.reserve_ids(Batch, len(calls)), strict=True):
         call.batch_id, seconds = batch_id, float(START_WITHIN)
-        for entry_id, row in enumerate(call.rows):
+        for row in call.rows:
             if row.doubt_since and not row.risk_accepted:
                 _log_resend(change, destination, row)
             row.state, row.due_at, row.batch_id = State.SENDING, None, batch_id
             row.attempts += 1
-            attempts.append((row.id, row.attempts, batch_id, entry_id, row.revision))
             if row.doubt_since:
                 seconds = min(seconds, retry.resend_allowed_for(row, destination, now))
         call.send_by = now + timedelta(seconds=seconds)
     batches = {
         "id": [call.batch_id for call in calls],
         "submitted": [len(call.rows) for call in calls],
+        "record_ids": [str([row.id for row in call.rows]) for call in calls],
         "destination_id": destination.pk,
         "operation": destination.provider.contract.operation,
         "started_at": now,
         "lease_until": now + timedelta(seconds=START_WITHIN + 2 * destination.policy.timeout + 1),
     }
     sets.insert(Batch, len(calls), batches)
-    names = ("record_id", "number", "batch_id", "entry_id", "revision")
-    sets.insert(Attempt, len(attempts), sets.transpose(names, attempts))
 
 
 def _log_resend(change: Change, destination: Destination, row: RecordRow) -> None:

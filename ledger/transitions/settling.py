@@ -25,13 +25,24 @@ OUTCOMES = dict.fromkeys(Verdict, Outcome.RETRYABLE) | {
 }
 ABANDONED = Result(Verdict.UNKNOWN, "Abandoned", "The worker stopped before it could record a reply.")
 ABANDON_STEP = 200
+ATTEMPT_COLUMNS = (
+    "record_id",
+    "number",
+    "batch_id",
+    "entry_id",
+    "revision",
+    "outcome",
+    "code",
+    "message",
+    "message_id",
+)
 REPLY_COLUMNS = ("replied", "duration_ms", "request_id", "http_status", "error_code", "error_message")
 
 
 def settle(destination: Destination, calls: Sequence[Call], now: datetime) -> None:
     """Records each call's reply, once. A call with no reply is abandoned. Must run in a transaction."""
     change = Change(now)
-    rows = change.lock([row.id for call in calls for row in call.rows])
+    rows = change.lock_again([row for call in calls for row in call.rows])
     # Only settling takes records out of `sending`, and it takes a batch's all at once.
     leased = {row.batch_id for row in rows if row.state == State.SENDING}
     _settle(change, destination, [call for call in calls if call.batch_id in leased])
@@ -54,8 +65,9 @@ def abandon_overdue(now: datetime) -> None:
 @sets.guarded()  # Its timeout keeps a worker that freezes here from blocking all the others at this batch.
 def abandon(batch: Batch, now: datetime) -> None:
     """Settles a batch that has no reply, which makes its records unknown."""
-    rows = Change().lock(batch.attempts.values_list("record_id", flat=True))
-    settle(batch.destination, [Call(rows, [], batch.started_at, now, batch.pk)], now)
+    ids, change = batch.record_ids or [], Change()
+    change.lock(ids)
+    settle(batch.destination, [Call([change.rows[pk] for pk in ids], [], batch.started_at, now, batch.pk)], now)
 
 
 def results_of(call: Call) -> Sequence[Result]:
@@ -69,24 +81,24 @@ def _settle(change: Change, destination: Destination, calls: Sequence[Call]) -> 
     for call in calls:
         results = results_of(call)
         outcomes = [OUTCOMES[result.verdict] for result in results]
-        for claimed, result, outcome in zip(call.rows, results, outcomes, strict=True):
+        for entry_id, (claimed, result, outcome) in enumerate(zip(call.rows, results, outcomes, strict=True)):
             row = change.rows[claimed.id]
+            which = row.id, row.attempts, call.batch_id, entry_id, row.revision
             if outcome is Outcome.SUCCEEDED:
                 _accept(change, destination, row, call)
-                attempts.append((row.id, row.attempts, outcome, "", "", storable(result.message_id, 200)))
+                attempts.append((*which, outcome, "", "", storable(result.message_id, 200)))
             else:
                 _fail(change, destination, row, call, result)
-                attempts.append(
-                    (row.id, row.attempts, outcome, storable(result.code, 100), storable(result.message), "")
-                )
+                attempts.append((*which, outcome, storable(result.code, 100), storable(result.message), ""))
         totals.update(outcomes)
         succeeded, unknown = outcomes.count(Outcome.SUCCEEDED), outcomes.count(Outcome.UNKNOWN)
         batches.append((call.batch_id, succeeded, len(outcomes) - succeeded - unknown, unknown, unknown, *_about(call)))
 
-    columns = sets.transpose(("record_id", "number", "outcome", "code", "message", "message_id"), attempts)
-    sets.update(Attempt, {key: columns.pop(key) for key in ("record_id", "number")}, columns)
+    sets.insert(Attempt, len(attempts), sets.transpose(ATTEMPT_COLUMNS, attempts))
     columns = sets.transpose(("id", "succeeded", "failed", "unknown", "unresolved", *REPLY_COLUMNS), batches)
-    sets.update(Batch, {"id": columns.pop("id")}, {**columns, "settled_at": change.now, "lease_until": None})
+    sets.update(
+        Batch, {"id": columns.pop("id")}, {**columns, "settled_at": change.now, "lease_until": None, "record_ids": None}
+    )
     for outcome, count in totals.items():
         change.deltas[Tally.OUTCOME, hour_of(change.now), destination.pk, outcome] += count
 
@@ -173,8 +185,8 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
             message_id = storable(result.message_id, 200)
             doubts.amend(attempt, resolution=Resolution.LATE_SUCCESS, message_id=message_id, **resolved)
             if row.revision == claimed.revision:
-                resent = tries.filter(number__gt=claimed.attempts, outcome__in=("", Outcome.SUCCEEDED, Outcome.UNKNOWN))
-                again = claimed.doubt_since or resent.exists()
+                resent = tries.filter(number__gt=claimed.attempts, outcome__in=(Outcome.SUCCEEDED, Outcome.UNKNOWN))
+                again = claimed.doubt_since or row.state == State.SENDING or resent.exists()
                 since = claimed.doubt_since or call.started_at
                 if again and (now - since).total_seconds() >= destination.provider.contract.resend_window:
                     row.duplicated = True

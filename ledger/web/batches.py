@@ -10,7 +10,7 @@ from django.urls import path
 from ledger.errors import Problem
 from ledger.models import Attempt, Batch, Destination, Outcome, Record
 from ledger.web.access import Request, allow
-from ledger.web.paging import paginate, window
+from ledger.web.paging import Page, paginate, window
 
 
 @allow("viewer")
@@ -40,7 +40,7 @@ def batch(request: Request, pk: int) -> HttpResponse:
     entries = Attempt.objects.filter(batch=found).select_related("record")
     if unsuccessful := _switch(request, "unsuccessful"):
         entries = entries.exclude(outcome=Outcome.SUCCEEDED)
-    page = paginate(request, entries, ["entry_id"], size=100)
+    page = paginate(request, entries, ["entry_id"], size=100) if found.settled_at else Page(found.attempts_under_way())
     return render(request, "ledger/batches/detail.html", {"batch": found, "page": page, "unsuccessful": unsuccessful})
 
 

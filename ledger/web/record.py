@@ -62,7 +62,11 @@ def record(request: Request, pk: int) -> HttpResponse:
 
 def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Entry]:
     """Oldest first. History is placed by the count of attempts, as machines' clocks may disagree."""
-    attempts = Attempt.objects.filter(record=record, number__gt=hidden).select_related("batch")
+    attempts = list(
+        Attempt.objects.filter(record=record, number__range=(hidden + 1, record.attempts)).select_related("batch")
+    )
+    if record.state == State.SENDING and record.batch:
+        attempts += [each for each in record.batch.attempts_under_way() if each.record_id == record.pk]
     placed = [((attempt.number, 0), Entry(attempt=attempt)) for attempt in attempts]
     latest = 1
     for history in record.history.order_by("id"):

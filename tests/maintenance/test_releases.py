@@ -97,6 +97,8 @@ def test_migrations_keep_every_row(dump, embedded):
         for table, names in REWRITTEN.items():
             columns[table] = [name for name in columns[table] if name not in names]
         before = rows_of(store, columns)
+        outcome = columns["ledger_attempt"].index("outcome")  # One under way is now listed on its batch instead.
+        before["ledger_attempt"] = {row for row in before["ledger_attempt"] if row[outcome]}
         embedded.run("migrate")
         renamed = {
             RENAMED.get(table, table): [n if table == "ledger_alert" else RENAMED.get(n, n) for n in names]
@@ -143,6 +145,7 @@ from ledger.transitions.verbs import in_words
 assert list(Record.objects.filter(urgent=True).values_list("event_id", "due_at__year")) == [("retrying", {year})]
 ways_back = Record.objects.exclude(restore_to="", hand_back_to="").values_list("event_id", "restore_to", "hand_back_to")
 assert set(ways_back) == {{("discarded", "correcting", "invalid"), ("correcting", "", "invalid")}}, ways_back
+assert [each.number for each in Record.objects.get(event_id="sending").batch.attempts_under_way()] == [1]
 for model, words in ((History, {history}), (Activity, {activity})):
     assert [in_words(code) for code in model.objects.order_by("id").values_list("verb", flat=True)] == words
 for name, stored in {settings}.items():

@@ -150,7 +150,7 @@ REFUSED = [
 BATCHES = [
     ("succeeded", "counts disagree", lambda: batch("succeeded").update(succeeded=0, failed=1)),
     ("sending", "counts disagree", lambda: batch("sending").update(submitted=2)),
-    ("sending", "counts disagree", lambda: of(Attempt, "sending").update(outcome="succeeded")),
+    ("sending", "counts disagree", lambda: batch("sending").update(record_ids=[1])),
     ("unknown", "unresolved unknowns", lambda: batch("unknown").update(unresolved=0)),
     ("succeeded", "belongs to no record", lambda: record("succeeded").delete()),
 ]

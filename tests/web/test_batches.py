@@ -1,8 +1,10 @@
 import pytest
 
+from ledger.accounts import tokens
 from ledger.models import Batch
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
+from tests.support.bench import Bench
 from tests.web.reading import words
 
 
@@ -58,3 +60,18 @@ def test_a_batch_lists_each_entry_with_what_became_of_it(orders, viewer, record,
     assert "Submitted 5 Succeeded 1 Failed 4 Unknown 0" in text and batch.request_id in text
     assert "corrected Permanent No such country. InvalidParameterValue 1 Succeeded" in text
     assert len(viewer.get(f"/batches/{batch.pk}/?unsuccessful=1").context["page"]) == 4
+
+
+def test_a_batch_that_is_under_way_shows_its_entries(client_as):
+    bench, client = Bench(), client_as("viewer")
+    bench.add("first", "second", "third")
+    (call,) = bench.claim()
+    assert "0 first Sending 1 Sending 1 second Sending" in words(client.get(f"/batches/{call.batch_id}/"))
+    assert f"Batch #{call.batch_id}, entry 1" in words(client.get(f"/records/{bench['second'].pk}/")).replace(" ,", ",")
+    assert len(client.get(f"/failures/?state=all&batch={call.batch_id}").context["page"]) == 3
+
+    url, token = f"/api/v1/batches/{call.batch_id}/entries?limit=2", tokens.add("reader", "viewer", SYSTEM)
+    first = client.get(url, headers={"Authorization": f"Bearer {token}"}).json()
+    rest = client.get(f"{url}&cursor={first['next']}", headers={"Authorization": f"Bearer {token}"}).json()
+    entries = [(each["event_id"], each["outcome"]) for each in first["items"] + rest["items"]]
+    assert (entries, rest["next"]) == ([("first", None), ("second", None), ("third", None)], None)
