@@ -234,7 +234,7 @@ def _clip(value: object) -> str:
 
 
 def _send(receipts: list[Receipt], context: Any, url: str, token: str, timeout: float) -> None:
-    """Never raises, and never outlasts its time: the messages' fate must not depend on the ledger."""
+    """Posts receipts. It never raises or outlasts its time, as the messages' fate must not depend on the ledger."""
     tried, receipts = len(receipts), [receipt for receipt in receipts if receipt["token"]]
     if len(receipts) < tried:
         why = "they carry no token. Set receipts=true on their destination"

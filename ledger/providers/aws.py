@@ -44,7 +44,7 @@ class AwsSettings(forms.Form):
 
 
 def unusable(code: str, message: str) -> TargetError:
-    """For a target that exists, but cannot take these records."""
+    """The error for a target that exists, but cannot take these records."""
     return TargetError(Result(Verdict.FAULT, code, message))
 
 
@@ -85,7 +85,7 @@ def make_client(service: str, settings: Mapping[str, Any], target: str = "", **c
 
 @cache
 def _service_models() -> Any:
-    """Shared, as each session would otherwise read and keep 7 MB of them."""
+    """One loader of botocore's service models for all sessions, as each would otherwise keep 7 MB of them."""
     from botocore.loaders import create_loader
 
     return create_loader()
@@ -197,6 +197,6 @@ def _reply(results: checks.Results, response: dict[str, Any]) -> Reply:
 
 
 def _not_started(error: Exception) -> Result:
-    """Whatever fails before the request leaves is a matter of configuration or of fetching credentials."""
+    """The result of an error before the request left: a fault of the configuration or the credentials."""
     result = classify(error)
     return result if result.verdict is Verdict.FAULT else Result(Verdict.FAULT, type(error).__name__, str(error))

@@ -11,7 +11,7 @@ THROTTLES = {
     *("Throttling", "Throttled", "RequestThrottled", "TooManyRequests", "RequestLimitExceeded"),
     *("ProvisionedThroughputExceeded", "LimitExceeded", "OverLimit", "KMSThrottling", "KmsThrottled"),
 }
-# The call is not on offer here, to these credentials or at this endpoint. Another may be.
+# Codes that deny one operation to these credentials or at this endpoint. Other operations may still work.
 DENIALS = {"AccessDenied", "AuthorizationError", "UnknownOperation", "InvalidAction"}
 FAULTS = DENIALS | {
     *("InvalidClientTokenId", "UnrecognizedClient", "SignatureDoesNotMatch", "InvalidSignature", "ExpiredToken"),
@@ -104,7 +104,7 @@ def classify(error: Exception) -> Result:
 
 
 def target_error(error: Exception) -> TargetError:
-    """For a read-only call that failed."""
+    """The error to raise for a read-only call that failed."""
     result = classify(error)
     return TargetError(result, forbidden=result.verdict is Verdict.FAULT and plain(result.code) in DENIALS)
 

@@ -91,7 +91,7 @@ def reply(results: Results, request_id: str = "", status: int | None = None) -> 
 
 
 def bad_certificate(error: BaseException | None) -> bool:
-    """Verification comes before sending. Any other TLS error may have come while reading the reply."""
+    """Whether a certificate failed verification: the one TLS error that proves that nothing was sent."""
     from ssl import SSLCertVerificationError
 
     while error and not isinstance(error, SSLCertVerificationError):
@@ -100,7 +100,7 @@ def bad_certificate(error: BaseException | None) -> bool:
 
 
 def succeeded(message_id: Any) -> Result:
-    """Where the provider gives each accepted entry an ID, that ID is the evidence."""
+    """A success, given the ID that the provider gave the entry. Without that evidence it is unknown."""
     return Result(Verdict.SUCCEEDED, "", "", message_id) if message_id and isinstance(message_id, str) else UNREADABLE
 
 

@@ -136,7 +136,7 @@ def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
 
 
 def _without(secret: str, reply: Reply) -> Reply:
-    """Servers often repeat a credential in their complaint about it, with or without its scheme."""
+    """The reply with the secret masked. Servers often quote a credential in an error, with or without its scheme."""
 
     def hide(text: str) -> str:
         return text.replace(secret, "[secret]").replace(secret.split()[-1], "[secret]")

@@ -63,5 +63,5 @@ class Sns(Messaging):
 
 
 def _for_boto3(attribute: dict[str, str]) -> dict[str, Any]:
-    """boto3 applies base64 itself."""
+    """The attribute with any binary value as bytes, since boto3 applies base64 itself."""
     return {**attribute, "BinaryValue": attribute_value(attribute)} if "BinaryValue" in attribute else attribute

@@ -23,7 +23,7 @@ GONE_AFTER = timedelta(minutes=5)
 FORGET_STEP = 5000
 
 _FINISHED = {
-    # A dead letter's own revision has succeeded already. It waits for a later one, or for a person to close it.
+    # A dead letter that we sent is of a succeeded revision, so it waits for a later one or for a person.
     Acknowledge.SUCCEEDED: "r.state = 'succeeded' AND (NOT r.is_open OR r.revision > m.failed_revision)",
     Acknowledge.COMPLETED: "r.state = 'succeeded' AND r.consumer IN ('completed', 'dismissed')",
 }

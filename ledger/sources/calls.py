@@ -14,7 +14,7 @@ from ledger.sources.acknowledging import Answer, Waiting
 from ledger.sources.sqs_reader import MOST_ENTRIES, QueueMessage, reader_for
 
 WAIT = 1  # Seconds. A long poll of any length asks all of SQS's servers, and a short one lets a stop be quick.
-GATHER = 0.025
+GATHER = 0.025  # Seconds to wait for more replies after the first.
 
 
 @dataclass
@@ -37,7 +37,9 @@ class Answers:
 class Calls:
     def __init__(self, concurrency: int) -> None:
         self.pool = futures.ThreadPoolExecutor(2 * concurrency, "source")
-        self.receiving: dict[futures.Future[Poll], int] = {}  # With how many messages each asked for.
+        self.receiving: dict[
+            futures.Future[Poll], int
+        ] = {}  # Each receive, with the number of messages that it asked for.
         self.deleting: list[futures.Future[list[Answer]]] = []
         self.extending: list[futures.Future[list[Answer]]] = []
 

@@ -9,7 +9,7 @@ from django.utils import timezone
 from ledger.models import Destination, Source, SourceMessage
 from ledger.text import plural
 
-FULL_FOR = timedelta(minutes=1)  # Any shorter, and it may only be ahead of a slow destination.
+FULL_FOR = timedelta(minutes=1)  # How long a source is full before it counts as failing, not just ahead.
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Health:
     in_flight: int = 0  # Those of them that are hidden in the queue.
     rejected: int = 0
     undeleted: int = 0  # Those whose delete has failed.
-    stuck: int = 0  # And more than once.
+    stuck: int = 0  # Those whose delete has failed more than once.
 
     @property
     def problem(self) -> str:
@@ -47,7 +47,7 @@ class Health:
 
     @property
     def explanation(self) -> str:
-        """Empty while it is active."""
+        """Why it is not being read; empty while it is."""
         source, destination = self.source, self.source.destination
         return {
             "failing": self.problem,

@@ -74,6 +74,7 @@ class Loop:
         self.calls.delete(self.source, deletes)
 
     def _widen(self, answers: Answers) -> None:
+        """Sets how many receives to keep in flight, by what the last ones brought."""
         full = [poll for poll in answers.polls if poll.messages]
         if full:
             largest = max(sum(len(message.body) for message in poll.messages) for poll in full)
@@ -113,6 +114,7 @@ class Loop:
 
 
 def _note_polls(source: Source, polls: Sequence[Poll], now: datetime) -> None:
+    """Records how the receives went: when the queue was last read or empty, and any failure with its backoff."""
     flowing = not source.empty_at or source.empty_at < max(source.active_at or now - RECENT, now - RECENT)
     failures = [poll.failure for poll in polls if poll.failure]
     if flowing and any(failure.verdict is Verdict.UNKNOWN for failure in failures):

@@ -64,7 +64,7 @@ class _Received(Struct, rename="pascal"):
 
 
 class QueueReader:
-    """Shared by threads. `settings` holds queue_url, and what `make_client` takes."""
+    """A client for one queue, shared by threads. `settings` holds queue_url, and what `make_client` takes."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings, self.url = settings, settings["queue_url"]
@@ -80,7 +80,7 @@ class QueueReader:
         return self._number("ApproximateNumberOfMessagesNotVisible", 0)
 
     def receive(self, most: int, visibility: int, wait: int) -> list[QueueMessage]:
-        """Raises TargetError."""
+        """Up to `most` messages, each hidden for `visibility` seconds. Raises TargetError."""
         response = self._call(
             "receive_message",
             MaxNumberOfMessages=most,
@@ -144,7 +144,7 @@ class QueueReader:
 
 
 def _take_body(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
-    """Spares botocore's walk over every field, and its decoding of binary values that we would encode again."""
+    """A botocore hook that hands over the reply unparsed, as botocore is slow and would decode binary values."""
     if response_dict["status_code"] < 300:
         customized_response_dict["Body"], response_dict["body"] = response_dict["body"], b""
 
