@@ -1,4 +1,4 @@
-"""Records with their payloads, ready to be corrected, for one or for any number."""
+"""Subjects: records loaded with their payloads and destinations, ready to be corrected."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -82,7 +82,7 @@ def is_of_schema(problem: Problem) -> bool:
 
 
 def load(ids: Iterable[int]) -> dict[int, Subject]:
-    """Records whose payloads are no longer kept are left out."""
+    """The subjects by record ID. Records whose payloads are no longer kept are left out."""
     rows = read_records(ids)
     revisions = current_revisions(rows)
     destinations = Destination.objects.in_bulk({row.destination_id for row in rows})
@@ -97,12 +97,12 @@ def each(records: QuerySet[Record]) -> Iterator[Subject]:
 
 
 def one_by_one(ids: Iterable[int]) -> Iterator[Subject]:
-    """Lets go of each in turn, as a payload's outline can be many times its size."""
+    """Yields subjects and keeps none, as a payload's outline can be many times its size."""
     found = load(ids)
     return (found.pop(pk) for pk in list(found))
 
 
 def first(records: QuerySet[Record], most: int) -> list[Subject]:
-    """Fewer, if their payloads are large."""
+    """The first `most` subjects, or fewer if their payloads are large."""
     found = list(records.values_list("id", "size")[:most])
     return list(load(pk for pk, _ in first_step(found, itemgetter(1), SAMPLE_BYTES)).values())

@@ -1,4 +1,4 @@
-"""Packs due records into calls, by count and by encoded bytes."""
+"""Claiming: locks due records and packs them into calls, by count and by encoded bytes."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -22,7 +22,10 @@ BURST = 0.2  # Seconds' worth of `rate` that may go at once.
 
 
 def claim(destination: Destination, room: int, now: datetime, most_bytes: int = MOST_BYTES) -> list[Call]:
-    """At most `room` calls. Must run in a transaction, with the destination locked if it has order or a rate."""
+    """Claims due records for at most `room` calls.
+
+    Must run in a transaction, with the destination locked if it has order or a rate.
+    """
     contract, change = destination.provider.contract, Change(now)
     if contract.ordered:
         sending.promote_heads(destination, now)
@@ -40,7 +43,7 @@ def claim(destination: Destination, room: int, now: datetime, most_bytes: int = 
 
 
 def claim_probe(destination: Destination, now: datetime) -> list[Call]:
-    """One record: a fresh one where there is any, since those that have just failed may be the reason for the hold."""
+    """Claims one record to test a hold: a fresh one if possible, as those that just failed may have caused it."""
     change = Change(now)
     if destination.provider.contract.ordered:
         sending.promote_heads(destination, now)
@@ -54,7 +57,7 @@ def pack(entries: Iterable[tuple[RecordRow, Entry]], contract: Contract, now: da
     calls: list[Call] = []
     size, kin = 0, None
     for row, entry in entries:
-        # The halves of a refused call keep to themselves.
+        # Bisection: a record with a batch limit shares a call only with records from its last batch.
         refused_with = row.batch_id if row.batch_limit else None
         size += entry.size
         most = row.batch_limit or contract.max_entries
@@ -82,6 +85,7 @@ def _entries(change: Change, destination: Destination, rows: Sequence[RecordRow]
 
 
 def _should_linger(destination: Destination, call: Call, now: datetime) -> bool:
+    """Whether a part-filled call should wait for more records, for up to `linger` seconds."""
     contract, oldest = destination.provider.contract, call.rows[0].due_at or now
     # In an ordered group, the next record cannot join until this one has gone.
     part_filled = len(call.rows) < contract.max_entries and not contract.ordered and not call.rows[0].urgent

@@ -1,4 +1,4 @@
-"""Settles unknowns by looking for them at the destination, where its kind can. Not finding one proves nothing."""
+"""Read-back: settles unknowns by finding them at a destination that can be read. Not finding one proves nothing."""
 
 import logging
 import time
@@ -17,12 +17,12 @@ log = logging.getLogger(__name__)
 
 STEP = 100
 TURN = 2  # Seconds.
-# How far this process has got with each destination, so that unknowns that are never found do not hide the rest.
+# The last record ID looked for, by destination, so that unknowns that are never found do not hide the rest.
 _reached: dict[int, int] = {}
 
 
 def find_some() -> None:
-    """Goes on only while it finds something, since each read costs the destination capacity."""
+    """Looks for a step of each destination's unknowns, and more only while it finds some: reads cost capacity."""
     for destination in _searchable():
         ends = time.monotonic() + TURN
         while True:
@@ -39,13 +39,13 @@ def find_all(keep_going: Callable[[], bool]) -> None:
 
 
 def _searchable() -> list[Destination]:
-    """Held ones too: the lost replies that made the unknowns may be what holds it."""
+    """The readable destinations that have unknowns. Held ones count: the same lost replies may have caused the hold."""
     doubtful = Destination.objects.filter(id__among=list(Tally.by("destination", Tally.STATE, label=State.UNKNOWN)))
     return [destination for destination in doubtful if destination.provider.contract.can_find]
 
 
 def _look(destination: Destination, after: int) -> tuple[int, bool]:
-    """One step past the record `after`. Returns where the next begins, or 0 at the end, and whether it found any."""
+    """Looks for one step of unknowns past the ID `after`. Returns the next `after` (0 at the end) and if any was found."""
     unknown = Record.objects.filter(destination=destination, is_open=True, state=State.UNKNOWN, id__gt=after)
     ids = list(unknown.order_by("id").values_list("id", flat=True)[:STEP])
     rows = read_records(ids)

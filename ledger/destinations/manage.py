@@ -102,7 +102,10 @@ def pause(destination: Destination, actor: Actor, reason: str = "") -> None:
 
 @transaction.atomic
 def resume(destination: Destination, actor: Actor, reason: str = "") -> None:
-    """Ends a pause, and has a hold probed at once. It also vouches for the settings, against refused records."""
+    """Ends a pause, and has a hold probed at once.
+
+    It also counts as proof of the settings, so that a record that is still refused is itself blamed.
+    """
     actor.require("operator")
     destination, now = Destination.objects.select_for_update().get(pk=destination.pk), timezone.now()
     if destination.awaits_restore and not destination.paused_at:
@@ -140,7 +143,7 @@ def unknowns_in_words(destination: Destination) -> str:
 
 
 def open_settings(destination: Destination) -> set[str]:
-    """Those that every role may read. Outside AWS, an address or a header can itself be what lets one in."""
+    """The settings that every role may read. Outside AWS, an address or a header can itself be a credential."""
     provider = destination.provider
     return {
         *common_names(type(provider)),
@@ -149,7 +152,7 @@ def open_settings(destination: Destination) -> set[str]:
 
 
 def fixed_settings(destination: Destination) -> tuple[str, ...]:
-    """Those that cannot change once it has records."""
+    """The settings that cannot change once the destination has records."""
     id_field = next(public for public, name in common_names(type(destination.provider)).items() if name == "id_field")
     return id_field, *destination.provider.fixed_settings
 

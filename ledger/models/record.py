@@ -45,7 +45,7 @@ class Record(models.Model):
     size = models.IntegerField()  # Of the current payload, so that a claim need not read it to know.
     pruned = models.BooleanField(default=False)  # Its payloads and attempts are no longer kept.
 
-    due_at = models.DateTimeField(null=True)  # Set exactly when it may be claimed from that time on.
+    due_at = models.DateTimeField(null=True)  # When it may be claimed. Null if it is not to be sent as it stands.
     urgent = models.BooleanField(default=False)  # It is claimed ahead of the backlog.
     attempts = models.IntegerField(default=0)
     charged = models.IntegerField(default=0)  # The attempts that count against `max_attempts`.
@@ -60,7 +60,7 @@ class Record(models.Model):
 
     group_key = KeyField(default="")
     place = models.TextField(default="")  # A `GroupPlace`.
-    position = models.BigIntegerField(null=True)  # Its group goes in this order.
+    position = models.BigIntegerField(null=True)  # A group's records are sent in this order.
 
     is_open = models.BooleanField(default=False)  # An open failure: by its state, or by its consumer's.
     first_failed_at = models.DateTimeField(null=True)
@@ -70,7 +70,7 @@ class Record(models.Model):
     error_field = models.TextField(default="")
     owner = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
 
-    consumer = models.TextField(default="")
+    consumer = models.TextField(default="")  # A `Consumer` status.
     receipt_due_at = models.DateTimeField(null=True)
 
     class Meta:

@@ -69,6 +69,7 @@ class Tally(models.Model):
 
     @classmethod
     def fold(cls) -> None:
+        """Adds up to FOLD_STEP deltas into the one folded row of each key, and deletes them."""
         deltas = cls.objects.filter(folded__isnull=True)
         if not deltas.exists():
             return

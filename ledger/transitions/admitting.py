@@ -1,4 +1,4 @@
-"""New records enter the ledger."""
+"""Admission: the transition that makes new records."""
 
 import os
 from collections import Counter
@@ -15,6 +15,8 @@ from ledger.transitions.rows import Standing, tally_deltas
 
 
 class Candidate(Struct, gc=False):
+    """A checked row of an import, which becomes a record unless its event ID is taken."""
+
     event_id: str
     payload: str
     attributes: str
@@ -65,7 +67,7 @@ def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, fail
 
 
 def _insert_records(imported: Import, candidates: Sequence[Candidate], now: datetime) -> None:
-    # In the order of the unique index, so that two imports of the same IDs cannot deadlock.
+    # Rows are inserted in the order of the unique index, so that two imports of the same IDs cannot deadlock.
     listed = sorted(candidates, key=lambda c: c.event_id) if sets.on_postgres() else candidates
     ids = [c.record_id for c in listed]
     columns = {

@@ -1,4 +1,4 @@
-"""A new revision: a correction or a deliberate replay."""
+"""New revisions of a record, made by a correction or a deliberate replay."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,7 +30,7 @@ def id_paths(document: Any, event_id: str, destination: Destination) -> list[str
 def examine_correction(
     destination: Destination, row: RecordRow, current: RevisionRow, payload: str, attributes: str | None = None
 ) -> Findings:
-    """What `payload` would be as the record's next revision. Raises Problem, often a Flaw, if it cannot be one."""
+    """Checks `payload` as the record's next revision. Raises Problem, often a Flaw, if it cannot be one."""
     proposed = replace(current, payload=payload, attributes=current.attributes if attributes is None else attributes)
     if proposed == current:
         raise Problem("Nothing was changed.")
@@ -67,7 +67,7 @@ def message_group(destination: Destination, row: RecordRow, current: RevisionRow
 
 
 def start_again(row: RecordRow, payload: str) -> None:
-    """What was known of the old revision says nothing of the new one. The age of its failure stays."""
+    """Moves the row to its next revision, without the old one's doubt or receipt. The age of its failure stays."""
     row.revision += 1
     row.size = len(payload)
     row.state, row.consumer = State.PENDING, ""

@@ -23,7 +23,7 @@ else:  # A project that installs BatchOps brings its own user model.
 
 
 class RecordRow(msgspec.Struct, array_like=True, gc=False):
-    """See `models.Record` for what the columns mean."""
+    """A record as transitions edit it. `models.Record` says what the columns mean."""
 
     id: int
     destination_id: int
@@ -73,6 +73,7 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
         return Message(self.given_id, revision.payload, attributes, self.group_key, revision.token, receipt, trace)
 
     def blame(self, code: str, message: str, field: str = "") -> None:
+        """Sets the record's error. A different error clears the cause, and `Change.save` finds the new one."""
         error = storable(code, 100), storable(message), storable(field, 200)
         if error != (self.error_code, self.error_message, self.error_field):
             self.error_code, self.error_message, self.error_field = error
@@ -96,7 +97,7 @@ def read_records(ids: Iterable[int], lock: str = "") -> list[RecordRow]:
 
 
 def current_revisions(rows: Sequence[RecordRow]) -> dict[int, RevisionRow]:
-    """By record. Pruned records have none."""
+    """The current revision of each record, by record ID. Pruned records have none."""
     chosen, values = sets.among("record_id", [row.id for row in rows])
     if any(row.revision > 1 for row in rows):
         chosen += " AND number = (SELECT revision FROM ledger_record WHERE id = record_id)"

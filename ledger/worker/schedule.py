@@ -1,4 +1,4 @@
-"""All that happens without a person. Celery and `drain` both run it from here."""
+"""The list of all background work and chores. Celery and `drain` both run it from here."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Work:
 
     due: Callable[[], Sequence[int]]
     run: Callable[[int, Callable[[], bool]], object]
-    # For work that is due for ever: whether a `drain` that began then, with that patience, still has a use for it.
+    # Only for work that is always due: whether a `drain`, given its start time and `hold_wait`, must still wait for it.
     unfinished: Callable[[datetime, float], bool] | None = None
 
 
@@ -39,7 +39,7 @@ class Chore:
     every: float  # Seconds.
     run: Callable[[], object]
     in_drain: bool = True
-    # Where `run` does only a part: all of it, while `keep_going()`, for a `drain` that is about to end.
+    # Does the whole job while `keep_going()`, where `run` does only a part. A `drain` calls it before it ends.
     finish: Callable[[Callable[[], bool]], object] | None = None
 
 
