@@ -3,21 +3,22 @@
 import logging
 import os
 import ssl
+import threading
 from typing import Any
 from urllib.parse import urlsplit
 
-from celery import Celery, beat, concurrency, signals
+from celery import Celery, beat, bootsteps, concurrency, signals
 from django.conf import settings
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "batchops.settings")
 
 log = logging.getLogger(__name__)
 
-THREADS = 20
+THREADS = 8  # For chores. Long work has threads of its own.
 
 
 class Scheduler(beat.Scheduler):  # type: ignore[misc]
-    """Beat's schedule, held in memory. Every task only looks for work, so a restart need remember nothing."""
+    """Beat's schedule, held in memory. Chores find their own work, so a restart need remember nothing."""
 
     def setup_schedule(self) -> None:
         from ledger.tasks import beat_schedule
@@ -33,13 +34,13 @@ def configuration() -> dict[str, Any]:
         "broker_use_ssl": urlsplit(settings.REDIS_URL).scheme == "rediss" and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         # ack_emulation would requeue unacknowledged messages. Ours only wake a worker, so none needs it, and trying
         # while Redis is away can end the worker.
-        "broker_transport_options": {"ack_emulation": False} if settings.REDIS_URL else {"polling_interval": 0.02},
+        "broker_transport_options": {"ack_emulation": False} if settings.REDIS_URL else {"polling_interval": 0.5},
         "broker_connection_max_retries": None,
         "beat_scheduler": "batchops.celery:Scheduler",
         "imports": ["ledger.tasks"],
         "task_default_queue": "batchops",
         "task_ignore_result": True,
-        # A thread pool, because delivery sends on threads anyway, and one process can count its own free slots.
+        # Not processes: the worker is one process, whose other threads a fork would not survive.
         "worker_pool": "threads",
         "worker_concurrency": THREADS,
         "worker_prefetch_multiplier": 0,
@@ -49,7 +50,7 @@ def configuration() -> dict[str, Any]:
 
 @signals.worker_init.connect
 def enforce_thread_pool(sender: Any, **_: Any) -> None:
-    """Overrides --pool and a low --concurrency, with which long work would starve chores and other destinations."""
+    """Overrides --pool, and a --concurrency so low that one slow chore would hold up the others."""
     threads = concurrency.get_implementation("threads")
     too_few = not isinstance(sender.concurrency, int) or sender.concurrency < THREADS
     if sender.app is app and (too_few or concurrency.get_implementation(sender.pool_cls) is not threads):
@@ -57,5 +58,31 @@ def enforce_thread_pool(sender: Any, **_: Any) -> None:
         sender.pool_cls, sender.concurrency = threads, THREADS
 
 
+class Poller(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Runs the long work, such as delivery, for as long as a worker does."""
+
+    thread: threading.Thread | None = None
+
+    def start(self, worker: Any) -> None:
+        from ledger.tasks import slots
+        from ledger.worker.poller import poll
+
+        self.slots, self.thread = slots, threading.Thread(target=poll, args=[slots], name="poller", daemon=True)
+        self.thread.start()
+
+    def close(self, worker: Any) -> None:
+        if self.thread:
+            self.slots.stopping.set()
+
+    def stop(self, worker: Any) -> None:
+        if self.thread:
+            self.close(worker)
+            self.thread.join()
+            self.slots.close()
+
+    terminate = stop
+
+
 app = Celery("batchops")
+app.steps["worker"].add(Poller)
 app.add_defaults(configuration)

@@ -45,7 +45,7 @@ def _searchable() -> list[Destination]:
 
 
 def _look(destination: Destination, after: int) -> tuple[int, bool]:
-    """Looks for one step of unknowns past the ID `after`. Returns the next `after` (0 at the end) and if any was found."""
+    """Looks for some unknowns past the ID `after`. Returns the next `after` (0 at the end), and if any was found."""
     unknown = Record.objects.filter(destination=destination, is_open=True, state=State.UNKNOWN, id__gt=after)
     ids = list(unknown.order_by("id").values_list("id", flat=True)[:STEP])
     rows = read_records(ids)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError, connection
@@ -12,7 +12,7 @@ from ledger.delivery.backlog import Waiting, waiting_destinations
 from ledger.errors import Problem
 from ledger.models import Action, Batch, Destination
 from ledger.worker.schedule import CHORES, WORK
-from ledger.worker.slots import SLOTS, Piece, Slots, title
+from ledger.worker.slots import Slots, title
 
 HOLD_WAIT = 30  # Seconds to wait for a hold to lift, or for a database that has gone away.
 LOOK_EVERY = 0.05
@@ -23,20 +23,16 @@ def drain(
 ) -> list[Waiting]:
     """Runs the work, and returns the held or paused destinations that still have some. Raises Problem if any failed."""
     slots = slots or Slots()
-    with ThreadPoolExecutor(SLOTS, "work") as pool:
-        try:
-            _Drain(slots, pool, hold_wait).run(progress)
-        finally:
-            slots.stopping.set()
+    with closing(slots):
+        _Drain(slots, hold_wait).run(progress)
     if slots.failures:
         raise Problem("\n".join(f"{what} failed: {error!r}" for what, error in slots.failures.items()))
     return [found for found in waiting_destinations() if found.paused_at or found.held_at]
 
 
 class _Drain:
-    def __init__(self, slots: Slots, pool: ThreadPoolExecutor, hold_wait: float) -> None:
-        self.slots, self.pool, self.hold_wait = slots, pool, hold_wait
-        self.started: dict[Piece, Future[None]] = {}
+    def __init__(self, slots: Slots, hold_wait: float) -> None:
+        self.slots, self.hold_wait = slots, hold_wait
         self.next_chore = {name: 0.0 for name, chore in CHORES.items() if chore.in_drain}
         self.held_since: dict[int, float] = {}
         self.began = timezone.now()
@@ -59,7 +55,7 @@ class _Drain:
                     raise
             # With work under way, looking often only takes time from it.
             pause = time.monotonic() + 5 * LOOK_EVERY
-            while not self.slots.stopping.wait(LOOK_EVERY) and self.slots.running and time.monotonic() < pause:
+            while not self.slots.stopping.wait(LOOK_EVERY) and self.slots.started and time.monotonic() < pause:
                 pass
 
     def _chores(self, everything: bool) -> None:
@@ -70,18 +66,14 @@ class _Drain:
 
     def _busy(self) -> bool:
         """Starts the work that is due, and returns whether the drain must go on."""
-        for piece, future in list(self.started.items()):
-            if future.done():
-                self.started.pop(piece).result()
+        started = self.slots.started.copy()  # First: a piece that ends meanwhile may leave more that is due.
         due, hopeless = self.slots.due(), self._hopeless()
         # Two sorts of work are always due, and so must not keep the drain going by themselves: polling a source (two
         # would keep each other running), and probing a hopeless hold (when calls time out, the next is already due).
-        pieces = {*due, *self.started} - {("deliver", pk) for pk in hopeless}
+        pieces = {*due, *started} - {("deliver", pk) for pk in hopeless}
         if moving := any(not WORK[name].unfinished for name, _ in pieces) or self._more_to_come(hopeless):
-            for piece in due:
-                if piece not in self.started:
-                    self.started[piece] = self.pool.submit(self._work, piece)
-        return moving or bool(self.started)
+            self.slots.start(due)
+        return moving or bool(started)
 
     def _hopeless(self) -> set[int]:
         """The destinations that have been held for `hold_wait` seconds, or whose hold cannot lift by itself."""
@@ -117,9 +109,3 @@ class _Drain:
             not (found.paused_at or found.id in hopeless or title("deliver", found.id) in self.slots.failures)
             for found in waiting_destinations()
         )
-
-    def _work(self, piece: Piece) -> None:
-        try:
-            self.slots.work(*piece)
-        finally:
-            connection.close()

@@ -30,6 +30,7 @@ class Work:
     run: Callable[[int, Callable[[], bool]], object]
     # Only for work that is always due: whether a `drain`, given its start time and `hold_wait`, must still wait for it.
     unfinished: Callable[[datetime, float], bool] | None = None
+    look_every: float = 0.8  # Seconds between two calls of `due` by an idle worker.
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ class Chore:
 
 
 WORK = {
-    "deliver": Work(due_destinations, deliver),
-    "tell": Work(notify.due_channels, notify.tell),
+    "deliver": Work(due_destinations, deliver, look_every=0),
+    "tell": Work(notify.due_channels, notify.tell, look_every=2),
     "relay": Work(sources.due, sources.relay, sources.unfinished),
     "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),

@@ -1,22 +1,23 @@
 """Slots: share one process between pieces of work, so that none starves another or the chores."""
 
 import logging
-import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, close_old_connections, connections
 
+from ledger.worker.outages import outlasting_outages
 from ledger.worker.schedule import CHORES, WORK
 
 log = logging.getLogger(__name__)
 
 Piece = tuple[str, int]  # A name in WORK, and the ID of the row to work on.
 
-SLOTS = 12  # A worker has more threads than this, and the rest are for chores.
+SLOTS = 12
 LONGEST_TURN = 20  # Seconds.
 CROWDED_TURN = 2  # Seconds, while other work waits for a slot.
 REST = 10  # Seconds before work that raised an error is tried again.
@@ -27,48 +28,66 @@ def title(name: str, pk: int) -> str:
 
 
 class Slots:
+    """Runs pieces of work on a pool of threads, in the order in which they were found. `close` it when done."""
+
     def __init__(self) -> None:
         self.stopping = threading.Event()
-        self.running: set[Piece] = set()
+        self.started: set[Piece] = set()  # Running, or waiting for a slot.
         self.failures: dict[str, Exception] = {}  # The last error of each thing that failed, until it next succeeds.
         self._rest_until: dict[str, float] = {}
-        self._chores: set[str] = set()
-        self._crowded_at = 0.0
-        self._lock = threading.Lock()
+        self._chores = {name: threading.Lock() for name in CHORES}
+        self._connections: list[Any] = []  # Each thread keeps its own open between pieces.
+        self._pool = ThreadPoolExecutor(SLOTS, "work", lambda: self._connections.append(connections[DEFAULT_DB_ALIAS]))
 
-    def due(self) -> list[Piece]:
-        """Work that this process is not doing yet, picked at random where there is more than it has room for."""
+    def due(self, names: Iterable[str] = WORK) -> list[Piece]:
+        """The work of these names that is due, and that this process has not started."""
         found: list[Piece] = []
-        for name, work in WORK.items():
+        for name in names:
             if not self._resting(what := f"Looking for work to {name}"):
                 with self._contained(what):
-                    found += [(name, pk) for pk in work.due()]
-        pieces = [piece for piece in found if piece not in self.running and not self._resting(title(*piece))]
-        room = SLOTS - len(self.running)
-        if len(pieces) > room:
-            self._crowded_at = time.monotonic()
-        return random.sample(pieces, min(len(pieces), max(room, 1)))
+                    found += [(name, pk) for pk in WORK[name].due()]
+        return [piece for piece in found if piece not in self.started and not self._resting(title(*piece))]
 
-    def work(self, name: str, pk: int) -> None:
+    def start(self, pieces: Iterable[Piece]) -> None:
+        for piece in pieces:
+            self.started.add(piece)
+            self._pool.submit(self._work, *piece)
+
+    def close(self) -> None:
+        """Waits for the running work to stop, which lets its calls in flight finish."""
+        self.stopping.set()
+        self._pool.shutdown()
+        for each in self._connections:
+            each.inc_thread_sharing()
+            each.close()
+
+    def _work(self, name: str, pk: int) -> None:
         began = time.monotonic()
 
         def keep_going() -> bool:
-            turn = CROWDED_TURN if self._crowded_at > began else LONGEST_TURN
+            turn = CROWDED_TURN if len(self.started) > SLOTS else LONGEST_TURN
             return not self.stopping.is_set() and time.monotonic() - began < turn
 
-        with self._alone(self.running, (name, pk), SLOTS) as entered:
-            if entered and keep_going():
-                with self._contained(title(name, pk)):
+        try:
+            with outlasting_outages(), self._contained(title(name, pk)):
+                close_old_connections()
+                if keep_going():
                     WORK[name].run(pk, keep_going)
+        finally:
+            self.started.discard((name, pk))
 
     def chore(self, name: str, finish: bool = False) -> None:
-        with self._alone(self._chores, name, len(CHORES)) as entered:
-            if entered:
-                with self._contained(f"The chore '{name}'"):
-                    if finish and (all_of_it := CHORES[name].finish):
-                        all_of_it(lambda: not self.stopping.is_set())
-                    else:
-                        CHORES[name].run()
+        """Runs a chore on the caller's thread, unless this process is running it already."""
+        if not self._chores[name].acquire(blocking=False):
+            return
+        try:
+            with self._contained(f"The chore '{name}'"):
+                if finish and (all_of_it := CHORES[name].finish):
+                    all_of_it(lambda: not self.stopping.is_set())
+                else:
+                    CHORES[name].run()
+        finally:
+            self._chores[name].release()
 
     def _resting(self, what: str) -> bool:
         return time.monotonic() < self._rest_until.get(what, 0)
@@ -86,15 +105,3 @@ class Slots:
             self.failures[what], self._rest_until[what] = error, time.monotonic() + REST
         else:
             self.failures.pop(what, None)
-
-    @contextmanager
-    def _alone(self, among: set[Any], key: object, most: int) -> Iterator[bool]:
-        """Keeps `key` in `among` for the block. Yields False if it is there already, or `most` others are."""
-        with self._lock:
-            if entered := key not in among and len(among) < most:
-                among.add(key)
-        try:
-            yield entered
-        finally:
-            if entered:
-                among.discard(key)

@@ -24,7 +24,7 @@ def test_workers_share_a_rate_and_stop_cleanly_whatever_their_options(tmp_path, 
         sandbox.latency(0.3)
         workers = [installation.worker("--pool", "prefork", "-B"), installation.worker("--pool", "solo", "-c", "2")]
         for worker in workers:
-            worker.wait_until(lambda worker=worker: "concurrency: 20 (thread)" in worker.log)
+            worker.wait_until(lambda worker=worker: "concurrency: 8 (thread)" in worker.log)
         installation.wait_until(lambda: len(sandbox.accepted()) > 5 * rate)
         for worker in workers:
             worker.send_signal(signal.SIGTERM)

@@ -1,8 +1,12 @@
+import threading
+from contextlib import closing
+
 import pytest
 
 from ledger.errors import Problem
 from ledger.sandbox import marker
 from ledger.worker import schedule, slots
+from ledger.worker.poller import poll
 from ledger.worker.schedule import Chore, Work
 from ledger.worker.slots import Slots
 from tests.support.ledger import draining, orders, states
@@ -10,17 +14,26 @@ from tests.support.waiting import wait_until
 
 
 def test_a_process_runs_a_piece_of_work_once_at_a_time(monkeypatch):
-    workers, runs = Slots(), []
+    release, runs = threading.Event(), []
+    monkeypatch.setitem(schedule.WORK, "waiting", Work(lambda: [1, 2], lambda pk, _: (runs.append(pk), release.wait())))
+    with closing(Slots()) as workers:
+        workers.start([("waiting", 1)])
+        assert workers.due(["waiting"]) == [("waiting", 2)]
+        release.set()
+        wait_until(lambda: len(workers.due(["waiting"])) == 2)
+    assert runs == [1]
 
-    def run(pk, keep_going):
-        runs.append(pk)
-        workers.work("nested", 1)
-        workers.work("nested", 2)
 
-    monkeypatch.setitem(schedule.WORK, "nested", Work(list, run))
-    workers.work("nested", 1)
-    assert runs == [1, 2]
-    assert not workers.running
+@pytest.mark.usefixtures("transactional_db")
+def test_the_poller_delivers_with_no_beat_or_broker(destination, submit):
+    with closing(Slots()) as workers:
+        poller = threading.Thread(target=poll, args=[workers])
+        poller.start()
+        submit(destination(), orders(5))
+        wait_until(lambda: states() == {"succeeded": 5})
+        workers.stopping.set()
+        poller.join()
+    assert not workers.started
 
 
 @pytest.mark.usefixtures("transactional_db")
