@@ -4,8 +4,9 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import migrations, models
-from django.db.models import CheckConstraint, F, Q, Value
+from django.db.models import BooleanField, CheckConstraint, ExpressionWrapper, F, Q, Value
 from django.db.models.functions import Replace
+from django.db.models.lookups import Exact
 
 from ledger.errors import Problem
 
@@ -15,7 +16,12 @@ STATES = ("pending", "sending", "succeeded", *OPEN, "discarded")
 
 
 def _exactly_when(one: Q, other: Q) -> Q:
-    return (one & other) | (~one & ~other)
+    return Q(Exact(ExpressionWrapper(one, BooleanField()), ExpressionWrapper(other, BooleanField())))
+
+
+def _any(column: str, *values: str) -> Q:
+    """Not IN, for which SQLite would build a table of the values for each row that it checks."""
+    return Q(*((column, value) for value in values), _connector=Q.OR)
 
 
 _FINISHED = Q(state__in=("succeeded", "discarded"))
@@ -24,15 +30,16 @@ _DUE = Q(due_at__isnull=False)
 _WAITING = Q(place="waiting")
 
 _RULES = {
-    "known_words": Q(state__in=STATES, consumer__in=("", "awaited", "completed", "failed", "silent", "dismissed")),
+    "known_words": _any("state", *STATES)
+    & _any("consumer", "", "awaited", "completed", "failed", "silent", "dismissed"),
     "pruned_when_finished": Q(pruned=False) | (_FINISHED & Q(is_open=False)),
     "unknown_is_in_doubt": _IN_DOUBT | ~Q(state="unknown"),
     "doubt_fits_state": ~_IN_DOUBT
-    | Q(state__in=("unknown", "sending", "discarded"))
+    | _any("state", "unknown", "sending", "discarded")
     | Q(state="pending", risk_accepted=True),
     "risk_needs_doubt": Q(risk_accepted=False) | _IN_DOUBT | Q(arrived=True),
     "open_when_failed": _exactly_when(
-        Q(is_open=True), Q(state__in=OPEN) | Q(state="succeeded", consumer__in=("failed", "silent"))
+        Q(is_open=True), _any("state", *OPEN) | Q(state="succeeded", consumer__in=("failed", "silent"))
     ),
     "open_has_cause": Q(is_open=False) | Q(cause__isnull=False, first_failed_at__isnull=False),
     "can_be_restored": _exactly_when(Q(state="discarded"), ~Q(restore_to="")),
