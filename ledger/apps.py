@@ -9,5 +9,8 @@ class LedgerConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
+        from ledger.models.fields import register_lookups  # Models cannot be imported before this.
+
+        register_lookups(self)
         register(checks.assumptions, "ledger")
         register(checks.hidden_commands, "ledger")

@@ -1,4 +1,4 @@
-"""`python -m tests.wheel` builds a wheel, installs it outside the checkout, and visits its demo.
+"""`python -m tests.wheel` builds a wheel, installs it outside the checkout, and tries it alone and in a host project.
 
 It downloads packages, and so is a step of `.ci/run` and not a test.
 """
@@ -9,6 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from tests.support.host import assert_untouched, make_shop
 from tests.support.installation import ROOT, Installation
 from tests.support.visitor import Visitor
 
@@ -44,7 +45,10 @@ def main():
         except Exception:
             print(demo.log)
             raise
-    print(f"The wheel's demo served {count} pages and files.")
+        shop = make_shop(Installation(Path(folder) / "shop", PYTHONPATH=""), Path(folder) / "venv/bin/python")
+        assert_untouched(shop)
+        shop.run("test")
+    print(f"The wheel's demo served {count} pages and files, and the shop example passed its tests.")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from django.apps import AppConfig
 from django.db import models
 
 from ledger.db import sets
@@ -19,9 +20,6 @@ class KeyField(TextField):
         return {**super().db_parameters(connection), "collation": "C" if connection.vendor == "postgresql" else None}
 
 
-@models.IntegerField.register_lookup
-@models.TextField.register_lookup
-@models.ForeignObject.register_lookup
 class Among(models.Lookup):
     """`in` for any number of integers or texts, passed as one parameter."""
 
@@ -32,6 +30,13 @@ class Among(models.Lookup):
         column, params = self.process_lhs(compiler, connection)
         condition, values = sets.among(column, self.rhs)
         return condition, (*params, values)
+
+
+def register_lookups(app: AppConfig) -> None:
+    """Gives `among` to the ledger's own fields. On Django's field classes, it would reach a host project's too."""
+    for model in app.get_models():
+        for field in model._meta.fields:
+            field.register_lookup(Among)
 
 
 # For links from tables with a row for each record: the database's check and Django's full index would each cost

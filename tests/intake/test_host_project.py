@@ -1,13 +1,11 @@
 """docs/examples/shop: a project with a user model of its own, whose key is a UUID and whose name is an address."""
 
 import json
-import shutil
-import sys
 from textwrap import dedent
 
 import pytest
 
-from tests.support.installation import ROOT
+from tests.support.host import assert_untouched, make_shop
 from tests.support.visitor import Visitor
 
 BATCHOPS = {"DJANGO_SETTINGS_MODULE": "shop.batchops_settings"}
@@ -15,11 +13,17 @@ BATCHOPS = {"DJANGO_SETTINGS_MODULE": "shop.batchops_settings"}
 
 @pytest.fixture
 def shop(installation):
-    shutil.copytree(ROOT / "docs/examples/shop", installation.folder, dirs_exist_ok=True)
-    installation.program = [sys.executable, "manage.py"]
-    installation.environment["DJANGO_SETTINGS_MODULE"] = "shop.settings"
-    installation.run("makemigrations", "accounts")
-    return installation
+    return make_shop(installation)
+
+
+@pytest.mark.once
+def test_installing_the_app_changes_nothing_of_the_hosts(shop):
+    assert_untouched(shop)
+
+
+@pytest.mark.slow
+def test_the_hosts_own_tests_pass_with_no_target(shop):
+    assert "Ran 2 tests" in shop.run("test", "--noinput").stderr
 
 
 @pytest.mark.slow
