@@ -1,8 +1,8 @@
 """Who is acting, and what their role allows."""
 
 import getpass
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from django.contrib.auth import get_user_model
 
@@ -20,9 +20,12 @@ class Forbidden(Problem):
 
 @dataclass(frozen=True)
 class Actor:
+    """Whoever acts: a user, a token, someone at a terminal, or BatchOps itself."""
+
     name: str
     role: str
     user_id: Any = None
+    account: Literal["user", "token", ""] = field(default="", compare=False)  # What the role was read from.
 
     def __post_init__(self) -> None:
         if isinstance(self.user_id, str):  # A UUID that has been through JSON.
@@ -32,11 +35,11 @@ class Actor:
     def of(cls, user: Any) -> "Actor":
         groups = {group.name for group in user.groups.all()}
         role = "admin" if user.is_superuser else next((role for role in reversed(ROLES) if role in groups), "")
-        return cls(user.get_username(), role, user.pk)
+        return cls(user.get_username(), role, user.pk, "user")
 
     @classmethod
     def at_terminal(cls) -> "Actor":
-        """Whoever can run commands can already read and write the store."""
+        """The person who runs a command. They are an admin, as they can already read and write the store."""
         try:
             return cls(f"{getpass.getuser()} (command line)", "admin")
         except (KeyError, OSError):  # A container's user may have no name.

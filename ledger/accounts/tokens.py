@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from datetime import timedelta
+from typing import Any
 
 from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
@@ -17,16 +18,17 @@ from ledger.text import storable
 TOKEN_ROLES = (*PROGRAM_ROLES, *ROLES)
 PREFIX = "bops_"  # So that people and secret scanners know one when they see it.
 USE_NOTED_EVERY = timedelta(minutes=5)
+SUFFIX = " (token)"  # Of its name in history. No user's name has a space, so the two cannot be confused.
 NAME = re.compile(r"[\w@.+-]{1,64}")
 
 
 def listing() -> QuerySet[Token]:
-    """Those in force by name, then the revoked, latest first."""
-    return Token.objects.order_by(F("revoked_at").desc(nulls_first=True), "name")
+    """Every token: those in force by name, then the revoked, latest first."""
+    return Token.objects.select_related("user").order_by(F("revoked_at").desc(nulls_first=True), "name")
 
 
 def add(name: str, role: str, actor: Actor) -> str:
-    """Returns the secret, which nobody can see again."""
+    """Adds a token and returns its secret, which nobody can see again."""
     actor.require("admin")
     name = name.strip()
     if not NAME.fullmatch(name):
@@ -37,7 +39,12 @@ def add(name: str, role: str, actor: Actor) -> str:
     try:
         with transaction.atomic():
             Token.objects.create(
-                name=name, role=role, digest=_digest(secret), ending=secret[-4:], created_by=actor.name
+                name=name,
+                role=role,
+                digest=_digest(secret),
+                ending=secret[-4:],
+                created_by=actor.name,
+                user_id=actor.user_id,
             )
             Activity.log(actor, Event.TOKEN_ADDED, f"Added the token {name} with the {role} role")
     except IntegrityError:
@@ -49,21 +56,48 @@ def revoke(name: str, actor: Actor) -> None:
     actor.require("admin")
     name = storable(name.strip(), 80)
     with transaction.atomic():
-        if not Token.objects.filter(name=name, revoked_at=None).update(revoked_at=timezone.now()):
+        if not (token := Token.objects.filter(name=name, revoked_at=None).first()):
             raise Problem(f"No token in force is called '{name}'.")
-        Activity.log(actor, Event.TOKEN_REVOKED, f"Revoked the token {name}")
+        token.revoke(actor)
+
+
+def added_by(user: Any) -> list[Token]:
+    """The unrevoked tokens that depend on a user."""
+    return list(Token.objects.filter(user=user, revoked_at=None).order_by("name"))
+
+
+def part_from(user: Any, actor: Actor, keep: bool = False) -> list[str]:
+    """Revokes the tokens that a user added, or with `keep` lets them work without that user. Returns their names."""
+    theirs = added_by(user)
+    for token in theirs:
+        if keep:
+            Token.objects.filter(pk=token.pk).update(user=None)
+            Activity.log(actor, Event.TOKEN_KEPT, f"Kept the token {token.name}, which {user.get_username()} added")
+        else:
+            token.revoke(actor)
+    return [token.name for token in theirs]
 
 
 def authenticate(secret: str) -> Actor | None:
-    token = Token.objects.filter(digest=_digest(secret), revoked_at=None).first()
-    if token is None:
+    if not (token := _working(digest=_digest(secret))):
         return None
     now = timezone.now()
     if token.used_at is None or now - token.used_at >= USE_NOTED_EVERY:
         Token.objects.filter(pk=token.pk).update(used_at=now)
-    return Actor(f"{token.name} (token)", token.role)  # No user's name has a space, so history cannot confuse them.
+    return Actor(token.name + SUFFIX, token.role, account="token")
+
+
+def role_now(actor: Actor) -> str:
+    """The role of the token that now has this actor's name. Empty if none works."""
+    token = _working(name=actor.name.removesuffix(SUFFIX))
+    return token.role if token else ""
+
+
+def _working(**where: str) -> Token | None:
+    token = Token.objects.select_related("user").filter(revoked_at=None, **where).first()
+    return token if token and not token.stopped else None
 
 
 def _digest(secret: str) -> str:
-    """The secret is 192 random bits, so a slow hash would add nothing."""
+    """The hash that is stored. The secret is 192 random bits, so a slow hash would add nothing."""
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

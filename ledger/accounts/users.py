@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.conf import settings
 from django.contrib.auth import get_user_model, password_validation
@@ -11,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
+from ledger.accounts import sessions, tokens
 from ledger.errors import Problem
 from ledger.models import Activity, Event
 from ledger.roles import ROLES, SYSTEM, Actor
@@ -20,7 +22,7 @@ _ALPHABET = "abcdefghjkmnpqrstuvwxyz23456789"  # No two that look alike.
 
 
 def random_password() -> str:
-    """About 99 bits, in groups that are easy to read out and type."""
+    """A password of about 99 bits, in groups that are easy to read out and type."""
     return "-".join("".join(secrets.choice(_ALPHABET) for _ in range(5)) for _ in range(4))
 
 
@@ -38,7 +40,7 @@ def named(name: str) -> User:
 
 
 def add(name: str, role: str, actor: Actor, password: str | None = None) -> str:
-    """Returns the password, which is random unless one is given."""
+    """Adds a user and returns the password, which is random unless one is given."""
     require_manager(actor)
     user = User(username=User.normalize_username(name.strip()))
     try:
@@ -67,39 +69,58 @@ def add_first_admin() -> tuple[str, str] | None:
         return name, add(name, "admin", SYSTEM)
 
 
-def set_role(name: str, role: str, actor: Actor) -> None:
+def set_role(name: str, role: str, actor: Actor, keep_tokens: bool = False) -> list[str]:
+    """Gives a user another role. Returns the names of the tokens that they added as an admin, now revoked or kept."""
     require_manager(actor)
     with _one_change_at_a_time():
         user, group = named(name), _group(role)
         if Actor.of(user).role == role:
-            return
+            return []
         _keep_an_admin(user)
         user.groups.remove(*Group.objects.filter(name__in=ROLES))
         user.groups.add(group)
         User.objects.filter(pk=user.pk).update(is_superuser=False)
         Activity.log(actor, Event.ROLE_CHANGED, f"Gave the user {user.username} the {role} role")
+        return tokens.part_from(user, actor, keep_tokens) if role != "admin" else []
 
 
-def disable(name: str, actor: Actor) -> None:
-    """The user is logged out and cannot log in. Their history stays."""
+def disable(name: str, actor: Actor, keep_tokens: bool = False) -> list[str]:
+    """Logs a user out and stops them logging in. Returns the names of their tokens, now revoked or kept."""
     require_manager(actor)
     with _one_change_at_a_time():
         user = named(name)
         _keep_an_admin(user)
         if User.objects.filter(pk=user.pk, is_active=True).update(is_active=False):
             Activity.log(actor, Event.USER_DISABLED, f"Disabled the user {user.username}")
+        return _shut_out(user, actor, keep_tokens)
 
 
 def enable(name: str, actor: Actor) -> None:
+    """Lets a disabled user log in afresh. No old session or token comes back, however they were disabled."""
     require_manager(actor)
     with _one_change_at_a_time():
         user = named(name)
         if User.objects.filter(pk=user.pk, is_active=False).update(is_active=True):
+            _shut_out(user, actor)
             Activity.log(actor, Event.USER_ENABLED, f"Enabled the user {user.username}")
 
 
+def role_now(actor: Actor) -> str:
+    """The role that an actor of some time ago has now. Empty for a disabled user or a revoked token."""
+    if actor.account == "user":
+        user = get_user_model()._default_manager.filter(pk=actor.user_id).first()
+        return Actor.of(user).role if user and user.is_active else ""
+    return tokens.role_now(actor) if actor.account == "token" else actor.role
+
+
+def parting_in_words(names: list[str], kept: bool) -> str:
+    """The sentence that says what became of the tokens that a user added."""
+    fate = "These tokens, which they added, go on working" if kept else "Revoked the tokens that they added"
+    return f"{fate}: {', '.join(names)}." if names else ""
+
+
 def reset_password(name: str, actor: Actor, password: str | None = None) -> str:
-    """Returns the new password. The user is logged out everywhere, and no longer locked out."""
+    """Sets a new password and returns it. The user is logged out everywhere, and no longer locked out."""
     require_manager(actor)
     user = named(name)
     password = _give_password(user, password)
@@ -118,8 +139,13 @@ def require_manager(actor: Actor) -> None:
         raise Problem(f"Users belong to your own project. Give them roles there, as groups: {', '.join(ROLES)}.")
 
 
+def _shut_out(user: Any, actor: Actor, keep_tokens: bool = False) -> list[str]:
+    sessions.end_all(user)
+    return tokens.part_from(user, actor, keep_tokens)
+
+
 def _ours() -> bool:
-    """In another project's database, an admin here must not be able to take over that project's accounts."""
+    """Whether BatchOps owns the user table. An admin here must not be able to take over a host project's accounts."""
     hosted = getattr(settings, "BATCHOPS_HOSTED", not hasattr(settings, "BATCHOPS_HOME"))
     return not hosted and get_user_model() is User
 
@@ -145,7 +171,7 @@ def _group(role: str) -> Group:
 
 @contextmanager
 def _one_change_at_a_time() -> Iterator[None]:
-    """Or two admins could each disable the other."""
+    """A lock on all changes to users. Without it, two admins could each disable the other."""
     with transaction.atomic():
         Group.objects.select_for_update().get(pk=_group("admin").pk)
         yield

@@ -5,9 +5,10 @@ action = start(action, actor, reason)  # A small one is done on return, and work
 """
 
 from ledger.actions.canary import DEFAULT_RATE, TRIAL, careful_by_default, may_be_careful
-from ledger.actions.control import cancel, cancel_import, go_on, perform, role_for, start
+from ledger.actions.control import cancel, cancel_import, go_on, perform, start
 from ledger.actions.previews import Item, add_items, begin_preview, end_preview, forget_previews, preview
 from ledger.actions.reports import RESULTS, in_words, results, skips
+from ledger.actions.rights import refusal
 from ledger.actions.running import due, run
 
 __all__ = [
@@ -28,8 +29,8 @@ __all__ = [
     "may_be_careful",
     "perform",
     "preview",
+    "refusal",
     "results",
-    "role_for",
     "run",
     "skips",
     "start",

@@ -7,11 +7,12 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger.actions import canary, running
+from ledger.actions import canary, rights, running
 from ledger.actions.previews import Item, preview
 from ledger.errors import Problem
 from ledger.models import Action, Activity, Event, Import, Record, State
-from ledger.roles import Actor
+from ledger.queries.masking import Reader
+from ledger.roles import Actor, Forbidden
 from ledger.text import plural, storable
 from ledger.transitions.verbs import DISCARD, VERBS, Verb
 
@@ -31,7 +32,7 @@ def start(
     rate: int | None = None,
     owner: Actor | None = None,
 ) -> Action:
-    """Starting it again changes nothing. `rate` is for a careful action, and `owner` for `assign`."""
+    """Starts a preview, once. `rate` is for a careful action, and `owner` for `assign`."""
     action = _locked(action, actor)
     if action.started_at:
         return action
@@ -42,7 +43,7 @@ def start(
     action.user_id, action.actor, action.role = actor.user_id, actor.name, actor.role
     action.reason, action.started_at = storable(reason.strip(), 2000), timezone.now()
     action.owner = asdict(owner) if owner and verb.needs_owner else None
-    _set_going(action, canary.careful_by_default(action) if careful is None else careful, rate)
+    _set_going(action, actor, canary.careful_by_default(action) if careful is None else careful, rate)
     if action.left <= SMALL and not action.careful:
         running.step(action)
     action.save()
@@ -70,7 +71,7 @@ def perform(
 
 @transaction.atomic
 def cancel(action: Action, actor: Actor) -> Action:
-    """What it has done stays done, and the other records stay as they are."""
+    """Ends an action. What it has done stays done, and the other records stay as they are."""
     action = _locked(action, actor)
     if action.unfinished:
         running.stop(action, Status.CANCELLED, f"Cancelled by {actor.name}.")
@@ -83,11 +84,11 @@ def cancel(action: Action, actor: Actor) -> Action:
 
 @transaction.atomic
 def go_on(action: Action, actor: Actor, *, careful: bool = True, rate: int | None = None) -> Action:
-    """After a halt: with a new trial, or with no more checks."""
+    """Resumes a halted action, with a new canary trial or with no more checks. History names `actor` from here on."""
     action = _locked(action, actor)
     if action.status == Status.HALTED:
         canary.judge(action)  # Failures from before the halt are no reason for another.
-        _set_going(action, careful, rate or action.rate)
+        _set_going(action, actor, careful, rate or action.rate)
         action.save()
         how = "carefully" if action.careful else "without checks"
         _log(action, actor, Event.ACTION_RESUMED, f"Went on {how} with {plural(action.left, 'record')}")
@@ -95,7 +96,7 @@ def go_on(action: Action, actor: Actor, *, careful: bool = True, rate: int | Non
 
 
 def cancel_import(imported: Import, actor: Actor, reason: str) -> Action:
-    """Stops the loading, then discards the unfinished records: those in flight once their call has failed."""
+    """Stops a file's loading, then discards the unfinished records: those in flight once their call has failed."""
     actor.require("operator")
     DISCARD.check(actor, reason)
     if imported.day:
@@ -113,25 +114,22 @@ def cancel_import(imported: Import, actor: Actor, reason: str) -> Action:
     return start(action, actor, reason)
 
 
-def role_for(action: Action) -> str:
-    """The least role that may start, cancel or resume it."""
-    return "operator" if action.imported_id else VERBS[action.verb].role
-
-
 def _locked(action: Action, actor: Actor) -> Action:
-    actor.require(role_for(action))
     if not (found := Action.objects.select_for_update().filter(pk=action.pk).first()):
         raise Problem("This preview is no longer kept. Choose the records again.")
+    if why := rights.refusal(found, actor):
+        raise Forbidden(why)
     return found
 
 
-def _set_going(action: Action, careful: bool, rate: int | None) -> None:
+def _set_going(action: Action, actor: Actor, careful: bool, rate: int | None) -> None:
     if rate is not None and not 1 <= rate <= FASTEST:
         raise Problem(f"The rate must be from 1 to {FASTEST:,} records a second.")
     action.careful = careful and (action.careful or canary.may_be_careful(action))
     action.rate = (rate or canary.DEFAULT_RATE) if action.careful else None
     action.trial, action.strikes = canary.TRIAL * action.careful, 0
     action.status, action.note, action.waits_for = Status.RUNNING, "", ""
+    action.runner = asdict(actor)
     action.due_at = action.moved_at = timezone.now()
 
 
@@ -139,4 +137,4 @@ def _log(action: Action, actor: Actor, verb: str, summary: str) -> None:
     record = action.items.values_list("record_id", flat=True)[0] if action.total == 1 else None
     about = {"destination_id": action.destination_id, "record_id": record, "action_id": action.pk}
     reason = action.reason if verb == action.verb else ""
-    Activity.log(actor, verb, f"{summary} ({action.description})", reason, **about)
+    Activity.log(actor, verb, f"{summary} ({Reader(sees_all=False).mask(action).description})", reason, **about)

@@ -6,16 +6,16 @@ from django.db.models import Case, Q, QuerySet, TextField, Value, When
 
 from ledger.errors import Problem
 from ledger.models import Action, ActionItem
+from ledger.queries.masking import HIDDEN
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions.verbs import CORRECT, OVERWRITES, VERBS
 
 RESULTS = ("done", "failed", "skipped", "waiting")  # A failed record was acted on, and then failed again.
-HIDDEN = "The reason is shown to support and operators."
 
 
 def results(action: Action, actor: Actor, only: str = "") -> QuerySet[ActionItem]:
-    """Its items, to be ordered by `record_id`. Each has a `result`, and a `why` that this person may read."""
+    """An action's items, to be ordered by `record_id`. Each has a `result`, and a `why` that this person may read."""
     if only not in ("", *RESULTS):
         raise Problem(f"The filter 'result' must be one of: {', '.join(RESULTS)}.")
     waiting = Q(record__gt=action.through)

@@ -7,7 +7,7 @@ from datetime import timedelta
 from django.utils import timezone
 from msgspec import Struct
 
-from ledger.actions import canary
+from ledger.actions import canary, rights
 from ledger.actions.previews import count_skips
 from ledger.db import sets
 from ledger.db.steps import first_step
@@ -38,7 +38,10 @@ def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
             action = Action.objects.select_for_update().filter(pk=pk, due_at__isnull=False).first()
             if not action:
                 return
-            step(action)
+            if action.status == Action.Status.RUNNING and action.left and (why := rights.lapse(action)):
+                stop(action, Action.Status.HALTED, why)
+            else:
+                step(action)
             action.save()
         if not action.due_at or action.due_at > timezone.now():
             return
@@ -110,7 +113,7 @@ def _apply(action: Action, items: Sequence[Due]) -> int:
     skipped = act(
         verb,
         versions,
-        Actor(action.actor, action.role, action.user_id),
+        action.acts_as,
         action.reason,
         owner=Actor(**action.owner) if action.owner else None,
         payloads=payloads,

@@ -96,6 +96,10 @@ class Action(Schema):
         return str(Status.CANCELLED if action.status == Status.EXPIRED else action.status)
 
     @staticmethod
+    def resolve_description(action: models.Action, context: Any) -> str:
+        return str(context["request"].reader.mask(action).description)
+
+    @staticmethod
     def resolve_summary(action: models.Action, context: Any) -> str:
         return actions.in_words(action, context["request"].auth)
 
@@ -170,7 +174,7 @@ def cancel_action(request: Request, id: int) -> models.Action:
 def resume_action(request: Request, id: int, body: Pace = Pace()) -> models.Action:  # noqa: B008
     """Let a halted action go on.
 
-    It tries 20 records first again, unless `careful` is false.
+    It tries 20 records first again, unless `careful` is false. History names the caller for the rest.
     """
     return actions.go_on(_action(id), request.auth, careful=body.careful is not False, rate=body.rate)
 

@@ -11,7 +11,6 @@ from ledger.api.lookups import numbered
 from ledger.api.paging import ByDestination, Page, Paging, page, page_of_list
 from ledger.api.responses import OptionalText
 from ledger.api.routing import Request, Router, Token, at_least
-from ledger.queries.masking import readable
 
 router = Router(tags=["Batches"])
 
@@ -36,10 +35,6 @@ class Batch(Schema):
     unresolved: int
     closed: bool
 
-    @staticmethod
-    def resolve_error_message(row: models.Batch, context: Any) -> str:
-        return readable(row.error_message, context["request"].auth.sees_payloads)
-
 
 class Entry(Schema):
     entry_id: int
@@ -52,22 +47,18 @@ class Entry(Schema):
     message_id: OptionalText
     resolution: OptionalText
 
-    @staticmethod
-    def resolve_message(row: models.Attempt, context: Any) -> str:
-        return readable(row.message, context["request"].auth.sees_payloads)
-
 
 @router.get("/batches", auth=Token(*at_least("viewer")), response=Page[Batch])
 def list_batches(request: Request, query: Query[ByDestination]) -> dict[str, Any]:
     """List batches, newest first."""
     where = {"destination": models.Destination.named(query.destination)} if query.destination else {}
-    return page(_batches().filter(**where), ["-id"], query)
+    return _masked(request, page(_batches().filter(**where), ["-id"], query))
 
 
 @router.get("/batches/{id}", auth=Token(*at_least("viewer")), response=Batch)
 def get_batch(request: Request, id: int) -> models.Batch:
     """One batch."""
-    return numbered(_batches(), id)
+    return request.reader.mask(numbered(_batches(), id))
 
 
 @router.get("/batches/{id}/entries", auth=Token(*at_least("viewer")), response=Page[Entry])
@@ -76,7 +67,11 @@ def list_entries(request: Request, id: int, query: Query[Paging]) -> dict[str, A
     batch = numbered(models.Batch.objects.all(), id)
     if not batch.settled_at:
         return page_of_list(batch.attempts_under_way(), "entry_id", query)
-    return page(batch.attempts.select_related("record"), ["entry_id"], query)
+    return _masked(request, page(batch.attempts.select_related("record"), ["entry_id"], query))
+
+
+def _masked(request: Request, found: dict[str, Any]) -> dict[str, Any]:
+    return found | {"items": [request.reader.mask(row) for row in found["items"]]}
 
 
 def _batches() -> QuerySet[models.Batch]:

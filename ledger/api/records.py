@@ -123,11 +123,11 @@ def submit_records(request: Request, name: str, query: Query[IntakeQuery]) -> Ht
 def get_record(request: Request, name: str, event_id: str) -> export.Exported:
     """One record, as an export gives it.
 
-    The payload is its exact text, as a string. It is null for a viewer, and for a producer that did not submit it.
+    The payload is its exact text, as a string. It is null for a viewer. A producer gets the payload, reference and
+    error only of a record that it submitted.
     """
     actor, ids = request.auth, record_ids(destination_named(name), [event_id])
-    own = Record.objects.filter(pk=ids[0], imported__origin="api", imported__name=actor.name)
-    return export.describe(ids, actor.sees_payloads or (actor.role == "producer" and own.exists()))[0]
+    return export.for_producer(ids[0], actor) if actor.role == "producer" else export.describe(ids, request.reader)[0]
 
 
 @router.get("/records", auth=Token(*at_least("viewer")), response=Page[Exported])
@@ -145,7 +145,7 @@ def records_page(filters: Filters, query: Paging) -> HttpResponse:
 
     def show(rows: list[Record]) -> list[export.Exported]:
         ids = [row.id for row in (first_step(rows, lambda row: row.size) if payloads else rows)]
-        described = dict(zip(sorted(ids), export.describe(ids, payloads), strict=True))
+        described = dict(zip(sorted(ids), export.describe(ids, filters.reader), strict=True))
         return [described[pk] for pk in ids]
 
     rows = filters.records().values_list("id", "size", "imported_id", "first_failed_at", named=True)

@@ -13,12 +13,14 @@ from ledger.accounts import tokens
 from ledger.api import bodies
 from ledger.api.errors import Error
 from ledger.errors import Problem
+from ledger.queries.masking import Reader
 from ledger.roles import ROLES, Actor, Forbidden
 from ledger.text import storable
 
 
 class Request(HttpRequest):
     auth: Actor
+    reader: Reader
 
 
 class Token(HttpBearer):
@@ -33,6 +35,7 @@ class Token(HttpBearer):
         if actor and actor.role not in self.roles:
             allowed = ", ".join(self.roles)
             raise Forbidden(f"A token with the role {actor.role} cannot do this. Roles that can: {allowed}.")
+        request.reader = actor and Reader.of(actor)  # type: ignore[attr-defined]
         if actor and request.method == "POST":
             bodies.load(request)  # Not sooner, or a caller with no token could make us hold a large body.
         return actor

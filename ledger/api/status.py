@@ -1,5 +1,6 @@
 """The endpoints for the ledger's status, and for its open failures by cause."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -33,7 +34,7 @@ class Cause(Schema):
 @router.get("/status", auth=Token(*at_least("viewer")), response=dict[str, Any])
 def get_status(request: Request) -> dict[str, Any]:
     """Counts by destination and state, holds and the top causes."""
-    return status(request.auth.sees_payloads)
+    return status(request.reader)
 
 
 @router.get("/causes", auth=Token(*at_least("viewer")), response=Page[Cause])
@@ -46,5 +47,6 @@ def list_causes(request: Request, query: Query[ByDestination]) -> dict[str, Any]
     totals = Tally.objects.filter(kind=Tally.CAUSE, **where).values("subject").annotate(total=Sum("count"))
     rows = totals.filter(total__gt=0).values_list("subject", named=True)
     ids = page(rows, ["-subject"], query, lambda found: [row.subject for row in found])
-    found = causes.top(timezone.now(), query.limit, subject__in=ids["items"])
+    top = causes.top(timezone.now(), query.limit, subject__in=ids["items"])
+    found = [replace(each, cause=request.reader.mask(each.cause)) for each in top]
     return ids | {"items": sorted(found, key=lambda each: -each.cause.pk)}

@@ -1,3 +1,5 @@
+from ledger.models.accounts import ForcedLogout as ForcedLogout
+from ledger.models.accounts import Token as Token
 from ledger.models.action import Action as Action
 from ledger.models.action import ActionItem as ActionItem
 from ledger.models.alert import Alert as Alert
@@ -32,6 +34,5 @@ from ledger.models.states import Consumer as Consumer
 from ledger.models.states import GroupPlace as GroupPlace
 from ledger.models.states import State as State
 from ledger.models.tally import Tally as Tally
-from ledger.models.token import Token as Token
 from ledger.models.uploads import Chunk as Chunk
 from ledger.models.uploads import Upload as Upload

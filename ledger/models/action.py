@@ -9,6 +9,7 @@ from ledger.models.destination import Destination
 from ledger.models.fields import LOOSE
 from ledger.models.imports import Import
 from ledger.models.record import Record
+from ledger.roles import Actor
 
 
 class Action(models.Model):
@@ -26,6 +27,7 @@ class Action(models.Model):
 
     verb = models.TextField()
     description = models.TextField()  # Of the records. Never holds payload values: viewers read it.
+    public_length = models.IntegerField(null=True)  # If set, viewers read only this much of the description.
     destination = models.ForeignKey(Destination, null=True, related_name="+", **LOOSE)  # If its records share one.
     imported = models.ForeignKey(Import, null=True, related_name="+", **LOOSE)  # The import that it cancels.
     status = models.TextField(choices=Status, default=Status.FREEZING)
@@ -34,6 +36,7 @@ class Action(models.Model):
     user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
     actor = models.TextField()
     role = models.TextField()
+    runner = models.JSONField(null=True, encoder=DjangoJSONEncoder)  # The Actor who started or last resumed it.
     reason = models.TextField(default="")
     owner = models.JSONField(null=True, encoder=DjangoJSONEncoder)  # For `assign`: the fields of an Actor.
 
@@ -65,6 +68,11 @@ class Action(models.Model):
             models.Index(name="action_due", fields=["due_at"], condition=Q(due_at__isnull=False)),
             models.Index(name="action_status", fields=["status", "id"]),
         ]
+
+    @property
+    def acts_as(self) -> Actor:
+        """Whose rights a started action uses, and whom history names."""
+        return Actor(**self.runner or {})
 
     @property
     def left(self) -> int:

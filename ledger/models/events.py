@@ -51,6 +51,7 @@ class Event(models.TextChoices):
     PASSWORD_RESET = "password_reset", "reset password"
     PASSWORD_CHANGED = "password_changed", "changed password"
     TOKEN_ADDED = "token_added", "added token"
+    TOKEN_KEPT = "token_kept", "kept token"
     TOKEN_REVOKED = "token_revoked", "revoked token"
     RETENTION_SET = "retention_set", "set retention"
     BACKUP_RESTORED = "backup_restored", "restored a backup"

@@ -44,6 +44,7 @@ class Activity(models.Model):
     actor = models.TextField()
     verb = models.TextField()  # A verb's name, or an `Event`.
     summary = models.TextField()  # Never holds payload values: viewers read it.
+    public_length = models.IntegerField(null=True)  # If set, viewers read only this much of the summary.
     reason = models.TextField(default="")
     destination = models.ForeignKey(Destination, null=True, related_name="+", **LOOSE)
     record = models.ForeignKey(Record, null=True, related_name="+", **LOOSE)

@@ -60,6 +60,11 @@ class Policy(msgspec.Struct, frozen=True):
     receipts: Annotated[bool, Setting(forms.BooleanField(
         required=False, help_text="The consumer reports what it finished."
     ), FAILURES)] = False
+    known_codes: Annotated[str, Setting(forms.CharField(
+        required=False,
+        max_length=2000,
+        help_text="More error codes that viewers and alerts may show, with commas between.",
+    ), FAILURES)] = ""
 
     max_attempts: Annotated[int, Setting(forms.IntegerField(
         min_value=1, max_value=1000, help_text="The first one included."

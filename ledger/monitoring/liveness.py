@@ -1,4 +1,4 @@
-"""Whether the background work is moving: signs of life, and work that should have been done by now."""
+"""Whether the background work is moving: heartbeats, and work that should have been done by now."""
 
 from datetime import datetime, timedelta
 
@@ -13,6 +13,7 @@ UNABANDONED_FOR = timedelta(minutes=1)
 
 # For each active destination: its next due record, the next record of a group that needs a head, and its last batch.
 _NEXT = "FROM ledger_record WHERE destination_id = d.id AND due_at IS NOT NULL ORDER BY due_at LIMIT 1"
+# Planner hint: BETWEEN and the two-column order keep PostgreSQL on the destination's index, off the primary key.
 _LAST = "FROM ledger_batch WHERE destination_id BETWEEN d.id AND d.id ORDER BY destination_id DESC, id DESC LIMIT 1"
 _WORK = f"""FROM (SELECT id, CAST(common_settings AS text) AS settings,
     (SELECT CASE WHEN due_at > updated_at THEN due_at ELSE updated_at END {_NEXT}) AS due,

@@ -1,4 +1,4 @@
-"""The ledger as Prometheus reads it. All of it comes from the database, so any web process gives the same answer."""
+"""The ledger's Prometheus metrics. They all come from the database, so any web process gives the same answer."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

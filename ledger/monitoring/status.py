@@ -6,11 +6,11 @@ from django.utils import timezone
 
 from ledger.queries import causes
 from ledger.queries.health import of_all
-from ledger.queries.masking import readable
+from ledger.queries.masking import EVERYTHING, Reader
 from ledger.sources.health import health
 
 
-def status(payloads: bool = True) -> dict[str, Any]:
+def status(reader: Reader = EVERYTHING) -> dict[str, Any]:
     now = timezone.now()
     return {
         "destinations": [
@@ -18,7 +18,7 @@ def status(payloads: bool = True) -> dict[str, Any]:
                 "name": d.name,
                 "kind": d.kind,
                 "condition": d.condition,
-                "hold": f"{readable(d.hold_reason, payloads)} ({d.hold_code})" if d.held_at else None,
+                "hold": d.hold_reason + f" ({d.hold_code})" * bool(d.hold_code) if d.held_at else None,
                 "states": each.states,
                 "consumer": dict(each.consumer),
                 "rejections": each.rejections,
@@ -27,7 +27,7 @@ def status(payloads: bool = True) -> dict[str, Any]:
                 "oldest_pending": each.ages.oldest_pending,
             }
             for each in of_all(now)
-            for d in [each.destination]
+            for d in [reader.mask(each.destination)]
         ],
         "sources": [
             {
@@ -39,17 +39,18 @@ def status(payloads: bool = True) -> dict[str, Any]:
                 "waiting": each.waiting,
                 "delete_failed": each.undeleted,
             }
-            for each in health()
+            for each in health(reader=reader)
         ],
         "causes": [
             {
-                "id": found.cause.pk,
-                "destination": found.cause.destination.name,
-                "code": found.cause.code,
-                "pattern": found.cause.pattern,
+                "id": cause.pk,
+                "destination": cause.destination.name,
+                "code": cause.code,
+                "pattern": cause.pattern,
                 "count": found.count,
                 "oldest": found.oldest,
             }
             for found in causes.top(now, 10)
+            for cause in [reader.mask(found.cause)]
         ],
     }

@@ -12,7 +12,7 @@ import msgspec
 from django import forms
 
 from ledger.providers import checks
-from ledger.providers.aws_errors import classify, target_error
+from ledger.providers.aws_errors import KNOWN_CODES, classify, target_error
 from ledger.providers.base import Entry, Provider, Reply, Result, TargetError, Verdict
 from ledger.providers.fields import UrlField, pattern_field
 
@@ -111,6 +111,7 @@ class _Call(threading.local):
 
 class AwsProvider(Provider):
     service: ClassVar[str]
+    known_codes = KNOWN_CODES
 
     def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         super().__init__(settings, facts)

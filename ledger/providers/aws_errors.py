@@ -1,6 +1,6 @@
 """What AWS's error codes and botocore's exceptions say about whether a write happened."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ledger.providers import checks
@@ -36,7 +36,33 @@ BY_STATUS = {
 }
 
 
+def _spellings(codes: Iterable[str], sentence: str) -> dict[str, str]:
+    forms = ("{}", "{}Exception", "AWS.SimpleQueueService.{}")
+    return {form.format(code): sentence for code in codes for form in forms}
+
+
+_KMS = ("AccessDenied", "Disabled", "InvalidKeyUsage", "InvalidState", "NotFound", "OptInRequired")
+KNOWN_CODES = {
+    **_spellings({*THROTTLES, "KMS.Throttling"}, "AWS is throttling the calls."),
+    **_spellings(FAULTS, "AWS refused the credentials or their permissions, or the target is missing."),
+    **_spellings(REFUSALS, "AWS refused the record, or the request that carried it."),
+    **_spellings(INTERNAL, "AWS had an internal error."),
+    **_spellings((kms + code for kms in ("KMS", "KMS.", "Kms") for code in _KMS), "The target's key cannot be used."),
+    # Our own, for what goes wrong around an AWS call.
+    **dict.fromkeys(
+        ("NoCredentials", "ProfileNotFound", "PartialCredentialsError", "CredentialRetrievalError"),
+        "No usable AWS credentials were found.",
+    ),
+    **dict.fromkeys(("BinaryKey", "NotDirectPut", "KeysIgnored"), "The target cannot take these records."),
+    "NoRegion": "No AWS region is set.",
+    "Unprocessed": "DynamoDB left the item unwritten, usually for lack of capacity.",
+    "ChecksumMismatch": "The queue stored a message whose checksum is not this one's.",
+    "BusNotConfirmed": "The event was accepted, but its bus could not be shown to exist.",
+}
+
+
 def plain(code: str) -> str:
+    """A code without the prefix, suffix and dots that only some services give it."""
     return code.removeprefix("AWS.SimpleQueueService.").removesuffix("Exception").replace(".", "")
 
 

@@ -17,6 +17,7 @@ from ledger.errors import Flaw, Problem
 Attributes = dict[str, dict[str, str]]
 
 RECEIPT_ATTRIBUTE = "batchops.receipt"
+DECLARED = "The destination answered with a code that its settings list."  # What a viewer reads beside such a code.
 
 
 class Verdict(StrEnum):
@@ -98,6 +99,7 @@ class Provider(ABC):
     Settings: ClassVar[type[forms.Form]]  # The kind's own settings, for the command line and the page alike.
     target_settings: ClassVar[tuple[str, ...]]  # Those that say where records go, the main one first.
     fixed_settings: ClassVar[tuple[str, ...]] = ("group_field",)  # Those that cannot change once there are records.
+    known_codes: Mapping[str, str] = {}  # The error codes that viewers may read, each with the sentence that they get.
 
     def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
         """`settings` holds the kind's own and the common ones; `facts` is what `inspect` last returned."""

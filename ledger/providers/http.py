@@ -10,7 +10,7 @@ from urllib3 import exceptions
 
 from ledger import payloads
 from ledger.providers import checks, fields
-from ledger.providers.base import Contract, Entry, Message, Provider, Reply, Result, TargetError, Verdict
+from ledger.providers.base import DECLARED, Contract, Entry, Message, Provider, Reply, Result, TargetError, Verdict
 from ledger.providers.http_replies import ReplyReader
 from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, HttpSettings, fits_header
 
@@ -38,6 +38,8 @@ class Http(Provider):
         self.template = PLACEHOLDER.split(settings["entry"])  # Text and placeholders by turns.
         self.id_slots = self.template[1::2].count("id")
         self.reader = ReplyReader(settings)
+        listed = fields.items(f"{settings['retryable_codes']},{settings['unknown_codes']}")
+        self.known_codes = {spelt: DECLARED for code in listed for spelt in (code, code.lower(), code.upper())}
 
     @cached_property
     def pool(self) -> urllib3.PoolManager:

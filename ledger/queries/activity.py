@@ -1,27 +1,18 @@
 """Reading and exporting who did what."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
-from django.db.models import Case, F, QuerySet, TextField, Value, When
+from django.db.models import F, QuerySet
 
 from ledger.db import sets
-from ledger.models import Activity, Event
+from ledger.models import Activity
 from ledger.queries import downloads
-from ledger.roles import Actor
+from ledger.queries.masking import Reader
 from ledger.transitions import verbs
 
-COLUMNS = {  # An export's, and where each comes from.
-    "at": "at",
-    "person": "actor",
-    "kind": "verb",
-    "summary": "summary",
-    "reason": "why",
-    "destination": "destination_name",
-    "event_id": "event_id",
-    "action": "action_id",
-}
+COLUMNS = ("at", "person", "kind", "summary", "reason", "destination", "event_id", "action")
 STEP = 2000
 
 
@@ -29,19 +20,13 @@ class _Found(msgspec.Struct, array_like=True):
     name: str
 
 
-def readable(lines: QuerySet[Activity], actor: Actor) -> QuerySet[Activity]:
-    """Adds the names that a line refers to, and `why`: its reason, where the actor may read that."""
-    # The reason for a hold is the provider's own message. The summary has its code.
-    quoting = [] if actor.sees_payloads else [When(verb=Event.HELD, then=Value(""))]
-    return lines.annotate(
-        why=Case(*quoting, default=F("reason"), output_field=TextField()),
-        destination_name=F("destination__name"),
-        event_id=F("record__event_id"),
-    )
+def with_names(lines: QuerySet[Activity]) -> QuerySet[Activity]:
+    """Adds the destination's name and the event ID that each line refers to."""
+    return lines.annotate(destination_name=F("destination__name"), event_id=F("record__event_id"))
 
 
 def every(column: Literal["actor", "verb"]) -> list[str]:
-    """The column's distinct values, by one step through its index for each."""
+    """The column's distinct values. This is a skip scan: one step through its index for each value."""
     query = f"""FROM (WITH RECURSIVE found (name) AS (
         SELECT MIN({column}) FROM ledger_activity
         UNION ALL SELECT (SELECT MIN({column}) FROM ledger_activity WHERE {column} > name) FROM found
@@ -50,14 +35,19 @@ def every(column: Literal["actor", "verb"]) -> list[str]:
     return sorted((found.name for found in sets.select(_Found, query)), key=str.casefold)
 
 
-def export(lines: QuerySet[Activity], form: str) -> Iterator[bytes]:
-    """Streams `readable` lines, oldest first."""
-    return downloads.stream(form, list(COLUMNS), _steps(lines))
+def export(lines: QuerySet[Activity], form: str, reader: Reader) -> Iterator[bytes]:
+    """Streams lines, oldest first."""
+    steps = ([_cells(reader.mask(line)) for line in step] for step in _steps(with_names(lines)))
+    return downloads.stream(form, COLUMNS, steps)
 
 
-def _steps(lines: QuerySet[Activity]) -> Iterator[downloads.Rows]:
-    rest = ordered = lines.order_by("at", "id").values_list("id", *COLUMNS.values())
+def _cells(line: Any) -> tuple[object, ...]:
+    about = line.destination_name, line.event_id, line.action_id
+    return line.at, line.actor, verbs.in_words(line.verb), line.summary, line.reason, *about
+
+
+def _steps(lines: QuerySet[Activity]) -> Iterator[list[Activity]]:
+    rest = ordered = lines.order_by("at", "id")
     while step := list(rest[:STEP]):
-        yield [(at, person, verbs.in_words(code), *more) for _, at, person, code, *more in step]
-        pk, at = step[-1][:2]
-        rest = ordered.filter(at__gte=at).exclude(at=at, id__lte=pk)
+        yield step
+        rest = ordered.filter(at__gte=step[-1].at).exclude(at=step[-1].at, id__lte=step[-1].pk)

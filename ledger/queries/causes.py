@@ -38,7 +38,7 @@ def top(now: datetime, limit: int = 50, **where: Any) -> list[Summary]:
     if not ids:
         return []
     states = Tally.by("subject", Tally.CAUSE, subject__in=ids)
-    # A range keeps PostgreSQL from walking every cause's failures in time order to find this one's first.
+    # Planner hint: with `cause = pk`, PostgreSQL would walk all open failures in time order to find this one's first.
     own = Record.objects.filter(is_open=True, cause__gte=OuterRef("pk"), cause__lte=OuterRef("pk"))
     oldest = Subquery(own.order_by("cause_id", "first_failed_at", "id").values("id")[:1])
     causes = Cause.objects.select_related("destination").annotate(sample=oldest).in_bulk(ids)
@@ -64,11 +64,11 @@ def count(**where: Any) -> int:
 
 @transaction.atomic
 def set_note(cause: Cause, note: str, actor: Actor) -> None:
-    """How to fix it. Everyone who meets the cause reads this, viewers too."""
+    """Saves the note on how to fix a cause. Every role reads it."""
     actor.require("support")
     cause.note = storable(note.strip(), LONGEST_NOTE)
     cause.save(update_fields=["note"])
-    summary = f"{'Wrote' if cause.note else 'Removed'} the note on how to fix {cause.code or 'a cause'}"
+    summary = f"{'Wrote' if cause.note else 'Removed'} the note on how to fix cause {cause.pk}"
     Activity.log(actor, Event.CAUSE_NOTED, summary, cause.note, destination_id=cause.destination_id)
 
 

@@ -8,10 +8,11 @@ from django.db.models import QuerySet
 
 from ledger.db import sets
 from ledger.db.steps import by_size
-from ledger.models import Activity, Event, Record
+from ledger.models import Activity, Event, Record, State
 from ledger.queries import downloads
 from ledger.queries.filters import Filters
-from ledger.queries.masking import readable
+from ledger.queries.masking import EVERYTHING, Reader
+from ledger.roles import Actor
 
 
 class Exported(msgspec.Struct):
@@ -38,10 +39,11 @@ class Exported(msgspec.Struct):
 
 
 class _Selected(Exported, array_like=True, gc=False):
-    pass
+    destination_id: int
+    cause_id: int | None
 
 
-def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
+def describe(ids: Iterable[int], reader: Reader = EVERYTHING) -> list[Exported]:
     chosen, values = sets.among("r.id", ids)
     rows = sets.select(
         _Selected,
@@ -51,7 +53,7 @@ def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
                 r.batch_id AS batch, request_id, CAST(entry_id AS text) AS entry_id,
                 NULLIF(message_id, '') AS message_id,
                 NULLIF(consumer, '') AS consumer, duplicated, r.created_at, first_failed_at,
-                {"payload" if payloads else "NULL"} AS payload
+                {"payload" if reader.sees_all else "NULL"} AS payload, r.destination_id, cause_id
             FROM ledger_record r JOIN ledger_destination d ON d.id = r.destination_id
             LEFT JOIN ledger_revision v ON v.record_id = r.id AND v.number = r.revision
             LEFT JOIN ledger_attempt a ON a.record_id = r.id AND a.number = r.attempts
@@ -60,20 +62,33 @@ def describe(ids: Iterable[int], payloads: bool = True) -> list[Exported]:
         ) AS described ORDER BY id""",
         [values],
     )
-    for row in rows:
-        row.error_message = row.error_message and readable(row.error_message, payloads, row.error_code or "")
-    return [Exported(*msgspec.structs.astuple(row)) for row in rows]
+    for row in () if reader.sees_all else rows:
+        code, message = reader.error(row.destination_id, row.error_code or "", row.error_message or "", row.cause_id)
+        row.error_code, row.error_message, row.request_id, row.message_id = code or None, message or None, None, None
+    return [Exported(*msgspec.structs.astuple(row)[:-2]) for row in rows]
+
+
+def for_producer(record_id: int, actor: Actor) -> Exported:
+    """A record as a producer's token gets it: its state, and more only if a token of that name submitted it."""
+    (shown,) = describe([record_id], Reader.of(actor))
+    if not (own := Record.objects.filter(pk=record_id, imported__origin="api", imported__name=actor.name).first()):
+        return msgspec.structs.replace(shown, reference=None, error_code=None, error_message=None)
+    (whole,) = describe([record_id])
+    # The error of a whole call may quote any record in it. A refusal or a consumer's failure is about this one alone.
+    if State.INVALID in (own.state, own.hand_back_to, own.restore_to) or own.state == State.SUCCEEDED:
+        return whole
+    return msgspec.structs.replace(whole, error_code=shown.error_code, error_message=shown.error_message)
 
 
 def export_filtered(filters: Filters, form: str) -> Iterator[bytes]:
-    """Logs who took what. Payloads go only to those who may see them."""
+    """Streams the records that match, as their reader may see them, and logs who took what."""
     downloads.check_format(form)
     payloads = filters.actor.sees_payloads
     summary = f"Exported {filters.describe()} as {form.upper()}, {'with' if payloads else 'without'} payloads"
     Activity.log(filters.actor, Event.EXPORTED, summary, destination=filters.chosen.get("destination"))
-    return export(filters.records(), form, payloads)
+    return export(filters.records(), form, filters.reader)
 
 
-def export(records: QuerySet[Record], form: str, payloads: bool = True) -> Iterator[bytes]:
-    steps = (map(msgspec.structs.astuple, describe(step, payloads)) for step in by_size(records))
+def export(records: QuerySet[Record], form: str, reader: Reader = EVERYTHING) -> Iterator[bytes]:
+    steps = (map(msgspec.structs.astuple, describe(step, reader)) for step in by_size(records))
     return downloads.stream(form, Exported.__struct_fields__, steps)

@@ -1,4 +1,4 @@
-"""Which records someone means. Pages, the API, exports and commands all ask through this form."""
+"""The filters that choose records. Pages, the API, exports and commands all ask through this form."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
@@ -15,6 +15,7 @@ from django.utils import timezone
 from ledger.errors import Problem
 from ledger.models import Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
 from ledger.queries import ageing
+from ledger.queries.masking import Reader
 from ledger.roles import Actor
 from ledger.text import storable
 from ledger.transitions import facts
@@ -85,13 +86,13 @@ class Filters(forms.Form):
     def __init__(self, data: Mapping[str, Any], actor: Actor) -> None:
         super().__init__(data)
         self.fields = FIELDS  # Shared, as nothing here changes a field.
-        self.actor, self.now = actor, timezone.now()
+        self.actor, self.reader, self.now = actor, Reader.of(actor), timezone.now()
 
     @classmethod
     def parse(
         cls, data: Mapping[str, Any], actor: Actor, *, state: str = OPEN, ignore: Collection[str] = ()
     ) -> "Filters":
-        """Raises Problem for a bad or unknown filter. `state` applies if `data` has none; `ignore` is not filters."""
+        """The filters in `data`, but for the keys in `ignore`. `state` is the default. Raises Problem for a bad one."""
         given = {name: value for name, value in data.items() if name not in ignore}
         form = cls({**given, "state": given.get("state") or state}, actor)
         for name in given:
@@ -115,6 +116,12 @@ class Filters(forms.Form):
 
     def clean_batch(self) -> Batch | None:
         return self._find("batch", Batch.objects.all())  # type: ignore[no-any-return]
+
+    def clean_code(self) -> str:
+        code: str = self.cleaned_data["code"]
+        if code and not self.reader.sees_all and not self._knowing(code):
+            raise forms.ValidationError("Your role can filter only by known codes. Filter by the cause's number.")
+        return code
 
     def clean_owner(self) -> Any:
         name, users = self.cleaned_data["owner"], get_user_model()
@@ -155,7 +162,7 @@ class Filters(forms.Form):
 
     @property
     def order(self) -> tuple[str, ...]:
-        """One that an index gives: open failures oldest first, and other records newest first."""
+        """The sort order, which an index gives: open failures oldest first, and other records newest first."""
         if self.only_open:
             return ("first_failed_at", "id")
         return ("-id",) if self.chosen["state"] == State.DISCARDED else ("-imported_id", "-id")
@@ -166,6 +173,7 @@ class Filters(forms.Form):
         columns = {"destination": "destination", "cause": "cause", "code": "error_code", "import": "imported"}
         columns |= {"since": f"{time}__gte", "until": f"{time}__lt"}
         where = Q(**{column: chosen[name] for name, column in columns.items() if name in chosen})
+        where &= self._code_is_readable()
         if state in UNPROCESSED:
             where &= Q(state=State.SUCCEEDED, consumer=UNPROCESSED[state])
         elif state in State.ALL:
@@ -189,14 +197,14 @@ class Filters(forms.Form):
         return Record.objects.filter(where).order_by(*self.order)
 
     def total(self) -> Total:
-        """Exact where the tallies know it, and else counted up to MOST_COUNTED."""
+        """How many records match: exact where the tallies know it, and else counted up to MOST_COUNTED."""
         if (known := self._tallied()) is not None:
             return Total(known)
         count = self.records().order_by().values("id")[: MOST_COUNTED + 1].count()
         return Total(min(count, MOST_COUNTED), count <= MOST_COUNTED)
 
     def situations(self) -> set[str]:
-        """Those that its records may be in, as far as the tallies tell."""
+        """The situations that its records may be in, as far as the tallies tell."""
         state = self.chosen["state"]
         if state == OPEN:
             return open_situations(Tally.totals(Tally.CAUSE, **self.cause_tallies))
@@ -209,10 +217,12 @@ class Filters(forms.Form):
         return {column: self.chosen[name].pk for name, column in columns.items() if name in self.chosen}
 
     def describe(self) -> str:
-        """In words that anyone may read: searched text is left out, as it may be a payload's."""
-        state = self.chosen["state"]
+        """The filters in words that every role may read. Searched text and a code that is not known are left out."""
+        state, labels = self.chosen["state"], self.labels()
+        if "code" in labels and not self._knowing(self.chosen["code"]):
+            labels["code"] = "with one error code"
         words = [STATES[state].lower() + ("" if state in (OPEN, ALL) else " records")]
-        words += [label for name, label in self.labels().items() if name != "q"]
+        words += [label for name, label in labels.items() if name != "q"]
         return ", ".join(words + ["matching a search"] * ("q" in self.chosen))
 
     def labels(self) -> dict[str, str]:
@@ -226,27 +236,47 @@ class Filters(forms.Form):
         if state != OPEN:
             tallies = tallies.filter(label=State.SUCCEEDED if state in UNPROCESSED else state)
         if "code" in self.chosen:
-            tallies = tallies.filter(subject__in=Cause.objects.filter(code=self.chosen["code"]))
+            tallies = tallies.filter(
+                subject__in=Cause.objects.filter(self._code_is_readable(), code=self.chosen["code"])
+            )
         return dict(tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0))
 
     def _among_causes(self) -> Q:
-        """No index has the code, or destination and state together. For rare ones, that of causes spares a scan."""
+        """A planner hint that adds the matching causes, whose index spares a scan.
+
+        No index has the code, or destination and state together.
+        """
         chosen = self.chosen
         if "cause" in chosen or not ("code" in chosen or ("destination" in chosen and chosen["state"] != OPEN)):
             return Q()
         return Q(cause__in=self._causes) if len(self._causes) == 1 or sum(self._causes.values()) <= FEW else Q()
 
     def _imports(self) -> list[int]:
-        """No index has every record by destination or state, but the tallies know which imports hold any."""
+        """A planner hint: the imports that hold any match. No index has every record by destination or state."""
         state = self.chosen["state"]
         tallies = Tally.objects.filter(kind=Tally.IMPORT, label__in=State.ALL if state == ALL else [state])
         if "destination" in self.chosen:
             tallies = tallies.filter(destination=self.chosen["destination"])
         return [pk for pk, _ in tallies.values_list("subject").annotate(total=Sum("count")).filter(total__gt=0)]
 
+    def _knowing(self, code: str) -> list[int]:
+        """The destinations at which every role may read a code: of them all, or the chosen one."""
+        chosen = self.cleaned_data.get("destination")
+        return [pk for pk, known in self.reader.known.items() if code in known and (not chosen or chosen.pk == pk)]
+
+    def _code_is_readable(self) -> Q:
+        """Keeps a viewer's `code` to the destinations that know it. A match elsewhere would confirm a guess."""
+        if self.reader.sees_all or "code" not in self.chosen:
+            return Q()
+        return Q(destination__in=self._knowing(self.chosen["code"]))
+
     def _mentions(self, text: str) -> Q:
-        if not self.actor.sees_payloads:  # Or a search would confirm a guess at what a message masks.
-            return Q(cause__in=Cause.objects.filter(Q(pattern__icontains=text) | Q(code__icontains=text)))
+        """The condition for `q`. It searches only what this reader is shown, so that it confirms no guess."""
+        if not self.reader.sees_all:
+            causes = Cause.objects.filter(code__among={code for known in self.reader.known.values() for code in known})
+            shown = map(self.reader.mask, causes.defer("pattern", "note"))
+            words = {cause.pk: f"{cause.code} {cause.pattern}".casefold() for cause in shown if cause.code}
+            return Q(cause__among=[pk for pk, said in words.items() if text.casefold() in said])
         found = Q(error_message__icontains=text) | Q(error_code__icontains=text)
         # JSON may hold the text with its quotes or accents escaped.
         spellings = {text, *(json.dumps(text, ensure_ascii=plain)[1:-1] for plain in (True, False))}
@@ -275,7 +305,7 @@ class Filters(forms.Form):
 
 
 def open_situations(states: Iterable[str]) -> set[str]:
-    """As verbs know open failures in these states."""
+    """The situations, as verbs name them, of open failures in these states."""
     return {facts.UNPROCESSED if state == State.SUCCEEDED else state for state in states}
 
 
@@ -284,7 +314,7 @@ def _label(name: str, value: Any) -> str:
         return f"{name} {timezone.localtime(value):%Y-%m-%d %H:%M %Z}"
     match name:
         case "cause":
-            return f"cause {value.pk}: {value.code or 'no code'} at {value.destination}"
+            return f"cause {value.pk} at {value.destination}"
         case "import":
             return f"import {value.name}"
         case "batch":

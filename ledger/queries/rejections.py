@@ -12,7 +12,7 @@ from ledger.db.write_lock import yielding_lock
 from ledger.intake.files.returned import LIST_COLUMNS
 from ledger.models import Activity, Event, Import, Rejection, Tally
 from ledger.queries import downloads
-from ledger.queries.masking import readable
+from ledger.queries.masking import Reader
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import rejections, verbs
@@ -42,13 +42,13 @@ def dismiss_all(imported: Import, through: int, actor: Actor, reason: str) -> in
     return done
 
 
-def reasons(imported: Import, form: str, sees_payloads: bool) -> Iterator[bytes]:
+def reasons(imported: Import, form: str, reader: Reader) -> Iterator[bytes]:
     """A download that says why each row was rejected, and what became of it."""
 
     def listed(ids: list[int]) -> Iterator[tuple[object, ...]]:
         rows = with_reasons(Rejection.objects.filter(id__among=ids).order_by("id"))
         for line, event_id, code, why, resolution in rows.values_list("line", "event_id", "code", "why", "resolution"):
-            yield line, event_id, code, readable(why, sees_payloads), resolution
+            yield line, event_id, *reader.error(imported.destination_id, code, why), resolution
 
     steps = _steps(imported.rejections.all(), "line")
     return downloads.stream(form, LIST_COLUMNS, (listed([pk for pk, _ in step]) for step in steps))

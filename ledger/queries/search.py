@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from ledger.errors import Problem
 from ledger.models import Batch, Record
+from ledger.queries.masking import Reader
 
 MOST = 20  # Of each kind.
 LONGEST = 1000
@@ -21,7 +22,7 @@ class Found:
     more_batches: bool
 
 
-def search(text: str) -> Found:
+def search(text: str, reader: Reader) -> Found:
     """Records by the start of their event ID or reference, whole matches first; batches by number or request ID."""
     if len(text) > LONGEST:
         raise Problem(f"Search for at most {LONGEST:,} characters.")
@@ -30,9 +31,10 @@ def search(text: str) -> Found:
     records = Record.objects.select_related("destination")
     by_id, by_reference = _starting(records, "event_id", text), _starting(records, "reference", text)
     ranked = sorted(dict.fromkeys(by_id + by_reference), key=lambda each: text not in (each.event_id, each.reference))
-    batches = list(Batch.objects.filter(request_id=text)[: MOST + 1])
+    # A request ID is the provider's text, and finding one would confirm a viewer's guess at it.
+    batches = list(Batch.objects.filter(request_id=text)[: MOST + 1]) if reader.sees_all else []
     if number := re.fullmatch(r"(?:batch\s*)?#?([0-9]{1,18})", text, re.IGNORECASE):
-        batches = [*Batch.objects.filter(pk=number[1]).exclude(request_id=text), *batches]
+        batches = list(dict.fromkeys([*Batch.objects.filter(pk=number[1]), *batches]))
     return Found(ranked[:MOST], len(ranked) > MOST, batches[:MOST], len(batches) > MOST)
 
 

@@ -16,7 +16,7 @@ class Doubt:
 
 
 def explain(records: Sequence[Record]) -> list[Doubt]:
-    """The records must have their destinations loaded."""
+    """Why each record is in doubt, and what happens next. The records must have their destinations loaded."""
     unresolved = doubts.unresolved([record.pk for record in records]).select_related("batch").order_by("-number")
     first = {attempt.record_id: attempt for attempt in unresolved}
     return [

@@ -7,6 +7,7 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from ledger.models import Destination, Source, SourceMessage
+from ledger.queries.masking import EVERYTHING, Reader
 from ledger.text import plural
 
 FULL_FOR = timedelta(minutes=1)  # How long a source is full before it counts as failing, not just ahead.
@@ -57,17 +58,17 @@ class Health:
         }.get(self.condition, "")
 
 
-def health(destination: Destination | None = None) -> list[Health]:
-    return _health(destination.sources.all() if destination else Source.objects.all())
+def health(destination: Destination | None = None, reader: Reader = EVERYTHING) -> list[Health]:
+    return _health(destination.sources.all() if destination else Source.objects.all(), reader)
 
 
-def failing() -> list[Health]:
+def failing(reader: Reader = EVERYTHING) -> list[Health]:
     undeleted = SourceMessage.objects.filter(source=OuterRef("pk"), failures__gt=0)
     suspect = Q(failures__gt=0) | Q(polled_at__lt=timezone.now() - FULL_FOR, paused_at=None) | Exists(undeleted)
-    return [each for each in _health(Source.objects.filter(suspect)) if each.problem]
+    return [each for each in _health(Source.objects.filter(suspect), reader) if each.problem]
 
 
-def _health(sources: QuerySet[Source]) -> list[Health]:
+def _health(sources: QuerySet[Source], reader: Reader) -> list[Health]:
     if not (listed := list(sources.select_related("destination"))):
         return []
     waiting = SourceMessage.objects.filter(source__in=listed, deleted_at=None).values("source_id")
@@ -80,4 +81,4 @@ def _health(sources: QuerySet[Source]) -> list[Health]:
     )
     rows = counts.values_list("source_id", "waiting", "in_flight", "rejected", "undeleted", "stuck")
     by_source = {row[0]: row[1:] for row in rows}
-    return [Health(source, *by_source.get(source.pk, ())) for source in listed]
+    return [Health(reader.mask(source), *by_source.get(source.pk, ())) for source in listed]

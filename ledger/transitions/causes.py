@@ -1,4 +1,4 @@
-"""Files failures under causes: messages that differ only in IDs, numbers or quoted values are one."""
+"""Groups failures into causes. Messages that differ only in IDs, numbers or quoted values are one cause."""
 
 import re
 from collections.abc import Iterable
@@ -19,20 +19,23 @@ _VARIABLE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-# Our own checks begin with the field at fault and quote only the rules, and both tell their causes apart.
-_OUR_CODES = ("SchemaViolation", "MissingGroup")
+# The messages of these checks name the field and the rule, which tell their causes apart, so they are kept whole.
+_KEPT_WHOLE = ("SchemaViolation", "MissingGroup")
+# Codes for what only the ledger can find. A provider that answers with one must not be taken to mean that.
+_RESERVED = {*_KEPT_WHOLE, "ConsumerFailed", "NoReceipt", "DeadLetter", "Restored"}
 _LIST_INDEX = re.compile(r"\.\d+(?=[.:])")
 
 
 def pattern_of(code: str, message: str) -> str:
-    message = message[:1000]  # Masking hostile text takes the square of its length.
-    masked = _LIST_INDEX.sub(".*", message) if code in _OUR_CODES else _VARIABLE.sub("…", message)
+    """A message without its variable parts. This only groups failures: it does not make a message safe to show."""
+    message = message[:1000]  # Matching hostile text takes the square of its length.
+    masked = _LIST_INDEX.sub(".*", message) if code in _KEPT_WHOLE else _VARIABLE.sub("…", message)
     return " ".join(masked.split())[:200]
 
 
 def foreign(code: str) -> str:
-    """A provider's code, kept apart from our own, whose messages are not masked."""
-    return f"Provider.{code}" if code in _OUR_CODES else code
+    """A provider's code, with a prefix if it is one that the ledger reserves."""
+    return f"Provider.{code}" if code in _RESERVED else code
 
 
 def digest(text: str) -> int:

@@ -5,37 +5,46 @@ from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.contrib.auth import logout, user_logged_in
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponseBase
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
+from ledger.accounts import sessions
 from ledger.errors import Problem
+from ledger.queries.masking import Reader
 from ledger.roles import ROLES, Actor
 
 View = Callable[..., HttpResponseBase]
 
 ANYONE = "anyone"  # Logged in or not.
 
+user_logged_in.connect(sessions.begin)  # Here, so that a host project's own log-ins are left alone.
+
 
 class Request(HttpRequest):
-    """What a view under `allow` receives."""
+    """The request that a view under `allow` receives."""
 
     actor: Actor
+    reader: Reader
     htmx: HtmxDetails
 
 
 def allow(role: str) -> Callable[[View], View]:
-    """Every view's outermost decorator: admits `role` and those above it, and sets `request.actor`."""
+    """Every view's outermost decorator: admits `role` and those above it, and sets `request.actor` and `.reader`."""
 
     def decorate(view: View) -> View:
         @wraps(view)
         def guarded(request: Request, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if role != ANYONE:
+                if request.user.is_authenticated and sessions.ended(request):
+                    logout(request)
                 if not request.user.is_authenticated:
                     return _to_login(request)
                 request.actor = Actor.of(request.user)
                 request.actor.require(role)
+                request.reader = Reader.of(request.actor)
             if "%00" in request.get_full_path():  # PostgreSQL cannot even compare with one.
                 raise Problem("The address holds a null character.")
             return view(request, *args, **kwargs)
@@ -47,9 +56,10 @@ def allow(role: str) -> Callable[[View], View]:
 
 
 def context(request: HttpRequest) -> dict[str, Any]:
-    """Gives templates `actor`, and `can.support` and the like."""
+    """The context processor that gives templates `actor`, `reader`, and `can.support` and the like."""
     actor: Actor | None = getattr(request, "actor", None)
-    return {"actor": actor, "can": {role: actor.may(role) for role in ROLES} if actor else {}}
+    can = {role: actor.may(role) for role in ROLES} if actor else {}
+    return {"actor": actor, "reader": getattr(request, "reader", None), "can": can}
 
 
 def _to_login(request: Request) -> HttpResponseBase:

@@ -39,7 +39,7 @@ def password(request: Request) -> HttpResponse:
 
 
 def client_address(request: HttpRequest) -> str | None:
-    """Behind the proxy, the address that it added last: a client can write the earlier ones itself."""
+    """The client's IP address. Behind a proxy that is the last one forwarded, as a client can forge the others."""
     if settings.SECURE_PROXY_SSL_HEADER:
         with suppress(ValueError):
             return str(ip_address(request.META.get("HTTP_X_FORWARDED_FOR", "").rpartition(",")[2].strip()))

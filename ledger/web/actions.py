@@ -17,6 +17,7 @@ from ledger.actions.control import FASTEST
 from ledger.errors import Problem
 from ledger.models import Action, Import, Record, State, Tally
 from ledger.queries.filters import Filters
+from ledger.queries.masking import Reader
 from ledger.roles import Actor
 from ledger.text import plural
 from ledger.transitions import verbs
@@ -36,7 +37,7 @@ class ReasonForm(forms.Form):
 
 
 class StartForm(ReasonForm):
-    """With only the fields that its action needs."""
+    """The form that starts a preview. It has only the fields that its action needs."""
 
     owner = forms.ChoiceField(label="Assign to", required=False)
     pace = forms.ChoiceField(
@@ -72,7 +73,7 @@ class StartForm(ReasonForm):
 @allow("support")
 @require_POST
 def act(request: Request, verb: str) -> HttpResponse:
-    """On the records that are posted, or else on all that the filters in the URL match."""
+    """Applies a verb to the records that are posted, or else to all that the filters in the URL match."""
     if not (chosen := VERBS.get(verb)) or chosen is verbs.CORRECT:
         raise Http404
     if request.GET:
@@ -92,7 +93,7 @@ def act(request: Request, verb: str) -> HttpResponse:
 
 
 def show_preview(request: Request, action: Action, form: StartForm | None = None, **more: Any) -> HttpResponse:
-    """As a dialog under htmx. The action's own page shows the same, with its records."""
+    """Shows a preview: as a dialog under htmx, and else on the action's own page, with its records."""
     if not request.htmx and not form:
         return done(request, actions.in_words(action, request.actor), reverse("action", args=[action.pk]))
     context = _about(action, request.actor) | more | {"form": form or StartForm(action)}
@@ -166,18 +167,18 @@ def action(request: Request, pk: int) -> HttpResponse:
 @allow("viewer")
 def listing(request: Request) -> HttpResponse:
     page = paginate(request, Action.objects.filter(started_at__isnull=False))
-    rows = [(each, VERBS[each.verb]) for each in page]
+    rows = [(request.reader.mask(each), VERBS[each.verb]) for each in page]
     return render(request, "ledger/actions/list.html", {"page": page, "rows": rows})
 
 
 def _about(action: Action, actor: Actor) -> dict[str, Any]:
     verb = VERBS[action.verb]
     return {
-        "action": action,
+        "action": Reader.of(actor).mask(action),
         "verb": verb,
         "warning": verb.warning_for(action.destination),
         "skips": actions.skips(action, actor),
-        "may_steer": actor.may(actions.role_for(action)),
+        "may_steer": not action.ended_at and not actions.refusal(action, actor),
         "trial": actions.TRIAL,
     }
 

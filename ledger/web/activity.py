@@ -55,7 +55,7 @@ class Filters(forms.Form):
             self.add_error("until", "This must be later than From.")
 
     def lines(self) -> QuerySet[Activity]:
-        """None at all for a bad filter."""
+        """The lines that match. A bad filter matches none."""
         if not self.is_valid():
             return Activity.objects.none()
         given = self.cleaned_data | {"destination": self.destinations.get(self.cleaned_data["destination"])}
@@ -68,7 +68,7 @@ class Filters(forms.Form):
 @allow("viewer")
 def listing(request: Request) -> HttpResponse:
     filters = Filters(request.GET)
-    page = paginate(request, activity.readable(filters.lines(), request.actor), ("-at", "-id"))
+    page = paginate(request, activity.with_names(filters.lines()), ("-at", "-id"))
     return render(
         request, "ledger/activity/list.html", {"filters": filters, "page": page}, status=400 if filters.errors else 200
     )
@@ -81,7 +81,7 @@ def export(request: Request) -> StreamingHttpResponse:
         raise Problem(" ".join(f"{name}: {errors[0]}" for name, errors in filters.errors.items()))
     narrowed = "".join(f", {name} {value}" for name, value in filters.given().items())
     Activity.log(request.actor, Event.EXPORTED, f"Exported the activity{narrowed}")
-    lines = activity.export(activity.readable(filters.lines(), request.actor), form)
+    lines = activity.export(filters.lines(), form, request.reader)
     return attachment(lines, f"activity-{timezone.localdate()}", form)
 
 

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 
 from ledger.errors import Problem
-from ledger.models import Attempt, Batch, Destination, Outcome, Record
+from ledger.models import Batch, Destination, Outcome, Record
 from ledger.web.access import Request, allow
 from ledger.web.paging import Page, paginate, window
 
@@ -37,15 +37,16 @@ def batches(request: Request) -> HttpResponse:
 def batch(request: Request, pk: int) -> HttpResponse:
     found = get_object_or_404(Batch.objects.select_related("destination"), pk=pk)
     with_open_failures([found])
-    entries = Attempt.objects.filter(batch=found).select_related("record")
+    entries = found.attempts.select_related("record")
     if unsuccessful := _switch(request, "unsuccessful"):
         entries = entries.exclude(outcome=Outcome.SUCCEEDED)
     page = paginate(request, entries, ["entry_id"], size=100) if found.settled_at else Page(found.attempts_under_way())
-    return render(request, "ledger/batches/detail.html", {"batch": found, "page": page, "unsuccessful": unsuccessful})
+    context = {"batch": request.reader.mask(found), "page": page, "unsuccessful": unsuccessful}
+    return render(request, "ledger/batches/detail.html", context)
 
 
 def listed(rows: QuerySet[Batch]) -> QuerySet[Batch]:
-    """With what `ledger/batches/table.html` shows of the destination."""
+    """Batches with their destination's name, which `ledger/batches/table.html` shows."""
     return rows.annotate(destination_name=F("destination__name"))
 
 

@@ -145,7 +145,7 @@ def _reopened(file: "UploadedFile[bytes]") -> BinaryIO:
 def _respond(
     request: Request, previewing: Previewing, noun: str, back: sheet_import.Return | None = None
 ) -> HttpResponseBase:
-    """A large preview says how far it is as it goes, in comments that the page shows. So no proxy gives up on it."""
+    """The response with a preview. A large one streams its progress as HTML comments, so that no proxy times out."""
 
     def streamed() -> Iterator[str]:
         try:

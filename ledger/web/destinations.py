@@ -38,14 +38,14 @@ def listing(request: Request) -> HttpResponse:
 @allow("viewer")
 def detail(request: Request, name: str) -> HttpResponse:
     destination = get_object_or_404(Destination, name=name)
-    lines = activity.readable(Activity.objects.filter(destination=destination), request.actor).order_by("-at", "-id")
+    lines = activity.with_names(Activity.objects.filter(destination=destination)).order_by("-at", "-id")
     context = {
-        "destination": destination,
+        "destination": request.reader.mask(destination),
         "health": health_of([destination], timezone.now())[0],
         "target": manage.target_for(destination, request.actor),
         "contract": contracts.in_words(destination),
         "settings": list(_settings(destination, request.actor)),
-        "sources": source_health(destination),
+        "sources": source_health(destination, request.reader),
         "lines": lines[:6],
         "pause": destination.paused_at and lines.filter(verb=Event.PAUSED).first(),
     }
@@ -99,7 +99,7 @@ def resume(request: Request, name: str) -> HttpResponse:
 
 
 def _settings(destination: Destination, actor: Actor) -> Iterator[tuple[str, Any]]:
-    """Those that are set and that the actor may read, as the form shows them."""
+    """The settings that are set and that the actor may read, as the form shows them."""
     form, shown = DestinationForm(None, destination.kind, destination), manage.open_settings(destination)
     for field in (field for fields in form.sections().values() for field in fields):
         value = field.value()

@@ -49,6 +49,7 @@ def failures(request: Request) -> HttpResponse:
             request, "ledger/failures/page.html", context | {"by_cause": True, "causes": top, "more_causes": more}
         )
     if "cause" in chosen:
+        context["cause"] = request.reader.mask(chosen["cause"])
         context["summary"] = next(iter(causes.top(filters.now, 1, subject=chosen["cause"].pk)), None)
     return render(request, "ledger/failures/page.html", context | {"page": records_page(request, filters)})
 
@@ -76,7 +77,7 @@ def about(request: Request, filters: Filters) -> dict[str, Any]:
 
 
 def records_page(request: Request, filters: Filters, size: int = 50) -> Page[Record]:
-    """Each record gains `overdue`."""
+    """One page of the records that match, each marked as `overdue` or not."""
     page = paginate(request, filters.records().prefetch_related("destination", "owner"), filters.order, size)
     record: Any
     for record in page:

@@ -27,7 +27,7 @@ def imports(request: Request) -> HttpResponse:
     page = paginate(request, rows, size=30)
     context = {
         "page": page,
-        "accounts": accounts(page.rows),
+        "accounts": accounts([request.reader.mask(row) for row in page]),
         "names": Destination.objects.values_list("name", flat=True),
         "name": name,
         "kind": kind,
@@ -38,7 +38,7 @@ def imports(request: Request) -> HttpResponse:
 
 @allow("viewer")
 def one(request: Request, pk: int) -> HttpResponse:
-    imported = get_object_or_404(Import.objects.select_related("destination"), pk=pk)
+    imported = request.reader.mask(get_object_or_404(Import.objects.select_related("destination"), pk=pk))
     page = paginate(request, listed(imported.rejections.all(), request.actor), ["id"])
     return render(
         request, "ledger/imports/detail.html", {"imported": imported, "account": accounts([imported])[0], "page": page}

@@ -39,7 +39,7 @@ class PageMiddleware:
 
 
 def _too_large(request: Request) -> bool:
-    """Asked before the CSRF check, which would first store the whole of a form's file."""
+    """Whether an upload is over the limit. It is asked before the CSRF check, which would store the whole file."""
     length = request.META.get("CONTENT_LENGTH", "")
     return (
         request.content_type == "multipart/form-data" and str(length).isdecimal() and int(length) > UPLOAD_BYTES + MIB

@@ -20,7 +20,7 @@ def health(request: HttpRequest) -> HttpResponse:
 
 
 def web_health(request: HttpRequest) -> HttpResponse:
-    """Leaves out the background work: people need the dashboard most when that has stopped."""
+    """The web process's own health. It leaves out the background work: people need the pages most when that stops."""
 
     def reach_database() -> dict[str, bool]:
         Heartbeat.objects.exists()
@@ -52,7 +52,7 @@ def _verdict(check: Callable[[], dict[str, bool]]) -> HttpResponse:
 
 
 class MonitoringMiddleware:
-    """Answers before the host name is checked, as load balancers and Prometheus call each machine by its address."""
+    """Serves /health and /metrics before the host name is checked, as monitors call each machine by its address."""
 
     def __init__(self, get_response: View) -> None:
         views = {"/health": health, "/health/web": web_health, "/metrics": metrics}

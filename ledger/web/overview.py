@@ -1,4 +1,4 @@
-"""Is everything accounted for, and what needs me first?"""
+"""The Overview: whether every record is accounted for, and what needs a person first."""
 
 from collections import Counter
 from typing import Any
@@ -36,7 +36,7 @@ def overview(request: Request) -> HttpResponse:
         "health": health[:ROWS],
         "stopped": stopped[:ROWS],
         "more_stopped": len(stopped[ROWS:]),
-        "failing_sources": failing()[:ROWS],
+        "failing_sources": failing(request.reader)[:ROWS],
         "stuck": sum(each.stuck for each in health),
         "waiting": waiting[:ROWS],
         "more_waiting": len(waiting[ROWS:]),

@@ -46,7 +46,7 @@ def record(request: Request, pk: int) -> HttpResponse:
     now = timezone.now()
     deadline = ageing.overdue_at(found.destination, now)
     context = {
-        "record": found,
+        "record": request.reader.mask(found),
         "events": _timeline(found, revisions, hidden),
         "hidden": hidden,
         "system": SYSTEM.name,
@@ -61,7 +61,7 @@ def record(request: Request, pk: int) -> HttpResponse:
 
 
 def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> list[Entry]:
-    """Oldest first. History is placed by the count of attempts, as machines' clocks may disagree."""
+    """A record's attempts and history, in order. The count of attempts places history, as clocks may disagree."""
     attempts = list(
         Attempt.objects.filter(record=record, number__range=(hidden + 1, record.attempts)).select_related("batch")
     )
@@ -95,7 +95,7 @@ def _place_in_group(record: Record) -> dict[str, Any]:
 
 
 def _indented(text: str) -> str:
-    """Only the space between values changes: numbers and strings stay as they were written."""
+    """JSON indented for reading. Numbers and strings stay as they were written."""
     try:
         return msgspec.json.format(text)
     except (ValueError, RecursionError):

@@ -100,7 +100,7 @@ def download_reasons(request: Request, pk: int) -> StreamingHttpResponse:
 def _reasons(request: Request, pk: int) -> StreamingHttpResponse:
     form = check_format(request.GET.get("format", "csv"))
     imported = _exported(request, pk, "the rejected rows of {}, without payloads")
-    return attachment(reasons(imported, form, request.actor.sees_payloads), f"import-{pk}-reasons", form)
+    return attachment(reasons(imported, form, request.reader), f"import-{pk}-reasons", form)
 
 
 def _exported(request: Request, pk: int, what: str) -> Import:

@@ -15,7 +15,7 @@ from ledger.web.failures import records_page
 @allow("viewer")
 def search(request: Request) -> HttpResponse:
     text = request.GET.get("q", "").strip()
-    found = finding.search(text)
+    found = finding.search(text, request.reader)
     prefetch_related_objects(found.batches, "destination")
     for batch in with_open_failures(found.batches):
         batch.destination_name = batch.destination.name
@@ -24,7 +24,7 @@ def search(request: Request) -> HttpResponse:
 
 @allow("viewer")
 def mentions(request: Request) -> HttpResponse:
-    """No index serves this part, so the page asks for it once the rest is shown."""
+    """The open failures that mention the text. No index serves this, so the page loads it last."""
     filters = Filters.parse({"q": request.GET.get("q", "")}, request.actor)
     page = records_page(request, filters, finding.MOST) if "q" in filters.chosen else None
     return render(

@@ -1,4 +1,4 @@
-"""Each page's module has its own URLs."""
+"""The URLs of all pages, gathered from their modules."""
 
 from django.urls import include, path
 

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, render
 from django.urls import path
 from django.views.decorators.http import require_POST
 
-from ledger.accounts import users
+from ledger.accounts import tokens, users
 from ledger.errors import Problem
 from ledger.roles import ROLES, Actor
 from ledger.web.access import Request, allow
@@ -18,7 +18,7 @@ from ledger.web.responses import done
 POWERS = {
     "producer": "sends records in, and nothing else",
     "consumer": "sends receipts, and nothing else",
-    "viewer": "reads everything but payloads",
+    "viewer": "reads counts, states and known error codes",
     "support": "also sees payloads, and corrects invalid records",
     "operator": "also requeues, discards, imports, pauses and settles",
     "admin": "also manages destinations, users, tokens and alerts",
@@ -32,6 +32,12 @@ def role_field(roles: tuple[str, ...]) -> forms.ChoiceField:
 
 class RoleForm(forms.Form):
     role = role_field(ROLES)
+
+
+class KeepForm(forms.Form):
+    keep_tokens = forms.BooleanField(
+        label="Keep these tokens working", required=False, help_text="Only if this person no longer has their secrets."
+    )
 
 
 class UserForm(RoleForm):
@@ -63,13 +69,15 @@ def add(request: Request) -> HttpResponse:
 @allow("admin")
 def role(request: Request, pk: int) -> HttpResponse:
     user = _user(request, pk)
-    form = RoleForm(posted(request), initial={"role": Actor.of(user).role})
-    if form.is_valid():
+    form, keeping = RoleForm(posted(request), initial={"role": Actor.of(user).role}), KeepForm(posted(request))
+    if form.is_valid() and keeping.is_valid():
         with explaining(form):
-            users.set_role(user.username, form.cleaned_data["role"], request.actor)
-            leaving = pk == request.actor.user_id and form.cleaned_data["role"] != "admin"
-            return done(request, f"{user.username} has the {form.cleaned_data['role']} role.", "/" if leaving else "")
-    return render(request, "ledger/users/role.html", {"form": form, "name": user.username})
+            given, keep = form.cleaned_data["role"], keeping.cleaned_data["keep_tokens"]
+            parted = users.parting_in_words(users.set_role(user.username, given, request.actor, keep), keep)
+            leaving = pk == request.actor.user_id and given != "admin"
+            return done(request, f"{user.username} has the {given} role. {parted}".strip(), "/" if leaving else "")
+    context = {"form": form, "name": user.username, "keeping": keeping, "tokens": tokens.added_by(user)}
+    return render(request, "ledger/users/role.html", context)
 
 
 @allow("admin")
@@ -84,11 +92,14 @@ def reset(request: Request, pk: int) -> HttpResponse:
 
 
 @allow("admin")
-@require_POST
 def disable(request: Request, pk: int) -> HttpResponse:
-    name = _user(request, pk).username
-    users.disable(name, request.actor)
-    return done(request, f"{name} can no longer log in.")
+    user, keeping = _user(request, pk), KeepForm(request.POST if request.method == "POST" else None)
+    if keeping.is_valid():
+        keep = keeping.cleaned_data["keep_tokens"]
+        parted = users.parting_in_words(users.disable(user.username, request.actor, keep), keep)
+        return done(request, f"{user.username} can no longer log in. {parted}".strip())
+    context = {"name": user.username, "keeping": keeping, "tokens": tokens.added_by(user)}
+    return render(request, "ledger/users/disable.html", context)
 
 
 @allow("admin")

@@ -107,8 +107,10 @@ def test_only_those_who_may_use_the_verb_steer_it(failed):
 
 def test_support_gains_nothing_from_an_operators_preview(failed):
     failed(1)
-    action = actions.start(everything(DISCARD), SUPPORT, "Not wanted")
-    assert (action.done, action.skips) == (0, {"This needs the operator role.": 1})
+    action = everything(DISCARD)
+    with pytest.raises(Problem, match="needs the operator role"):
+        actions.start(action, SUPPORT, "Not wanted")
+    assert actions.start(action, OPERATOR, "Not wanted").done == 1
 
 
 def test_a_missing_reason_leaves_the_preview_usable(failed):

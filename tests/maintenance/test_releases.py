@@ -173,6 +173,46 @@ def test_what_0_1_0_stored_in_other_forms_keeps_its_meaning(database, embedded, 
     embedded.python(REWRITTEN_FROM_0_1_0.format(**expected, year=updated[:4]) + USE_IT)
 
 
+QUOTED_IN_0_1_0 = """
+UPDATE ledger_action SET description = 'open failures, cause 1: ElmStreet at orders, code ElmStreet' WHERE id = 1;
+UPDATE ledger_activity SET summary = '1 record discarded (open failures, code ElmStreet)' WHERE id = 8;
+UPDATE ledger_activity SET verb = 'held', summary = 'Held orders (ElmStreet)', reason = 'ElmStreet' WHERE id = 1;
+UPDATE ledger_activity SET verb = 'noted a cause', summary = 'Wrote the note on how to fix ElmStreet' WHERE id = 2;
+UPDATE ledger_activity SET verb = 'exported', summary = 'Exported all records, code ElmStreet as CSV' WHERE id = 3;
+UPDATE ledger_action SET status = 'halted', actor = 'operator', role = 'operator', user_id = 1 WHERE id = 2;
+UPDATE auth_user SET is_active = 0 WHERE username = 'operator';
+UPDATE ledger_token SET created_by = 'operator';
+"""
+ACCESS_AFTER_0_1_0 = """
+from django.test import Client
+from ledger.accounts import tokens, users
+from ledger.actions import rights
+from ledger.models import Action, ForcedLogout
+
+for name, counts in (("viewer", [0, 0, 0, 0]), ("support", [5, 5, 2, 2])):
+    client = Client(headers={"host": "localhost"})
+    client.force_login(users.named(name), "django.contrib.auth.backends.ModelBackend")
+    pages = [client.get(url).getvalue() for url in ("/activity/", "/activity/export/", "/actions/", "/actions/1/")]
+    assert [page.count(b"ElmStreet") for page in pages] == counts, name
+    assert b"1 record discarded (open failures" in pages[0]
+assert [token.stopped for token in tokens.listing()] == [True]
+assert [logout.user.username for logout in ForcedLogout.objects.all()] == ["operator"]
+assert "no longer has the right" in rights.lapse(Action.objects.get(pk=2))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_what_0_1_0_let_viewers_and_disabled_users_have_is_closed(database, embedded, request):
+    path = unpack(DUMPS[0], embedded)
+    with closing(sqlite3.connect(path)) as store:
+        store.executescript(QUOTED_IN_0_1_0)
+    if database == "postgresql":
+        copy_to_postgres(path, embedded, request.getfixturevalue("postgres").new_database())
+    embedded.run("migrate")
+    embedded.python(ACCESS_AFTER_0_1_0)
+
+
 def test_a_damaged_ledger_is_refused_by_name(embedded):
     with closing(sqlite3.connect(unpack(DUMPS[0], embedded))) as store:
         store.executescript("UPDATE ledger_record SET due_at = NULL WHERE event_id = 'pending'")

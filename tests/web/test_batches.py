@@ -22,7 +22,7 @@ def listed(client, url):
 
 
 def test_each_batch_shows_its_four_counts(orders, viewer, django_assert_num_queries):
-    with django_assert_num_queries(6):
+    with django_assert_num_queries(7):
         text = words(viewer.get("/batches/"))
     assert "5 1 4 0 Closed 3 open failures" in text and "1 0 0 1 1 unresolved" in text
 
@@ -53,13 +53,13 @@ def test_a_bad_filter_is_an_error(viewer, query):
     assert viewer.get(f"/batches/?{query}").status_code == 400
 
 
-def test_a_batch_lists_each_entry_with_what_became_of_it(orders, viewer, record, django_assert_max_num_queries):
-    batch = record("invalid").batch
-    with django_assert_max_num_queries(6):
-        text = words(viewer.get(f"/batches/{batch.pk}/"))
+def test_a_batch_lists_each_entry_with_what_became_of_it(orders, client_as, record, django_assert_max_num_queries):
+    batch, support = record("invalid").batch, client_as("support")
+    with django_assert_max_num_queries(8):
+        text = words(support.get(f"/batches/{batch.pk}/"))
     assert "Submitted 5 Succeeded 1 Failed 4 Unknown 0" in text and batch.request_id in text
     assert "corrected Permanent No such country. InvalidParameterValue 1 Succeeded" in text
-    assert len(viewer.get(f"/batches/{batch.pk}/?unsuccessful=1").context["page"]) == 4
+    assert len(support.get(f"/batches/{batch.pk}/?unsuccessful=1").context["page"]) == 4
 
 
 def test_a_batch_that_is_under_way_shows_its_entries(client_as):

@@ -195,9 +195,9 @@ def test_queries_do_not_grow_with_the_imports(destination, submit, operator, dja
             orders, [{"id": days}, *(f"x{days}-{n}" for n in range(count))], now=timezone.now() - timedelta(days=days)
         )
     for url, queries in {
-        "/imports/": 9,
-        f"/imports/{Import.objects.first().pk}/": 8,
-        "/imports/rejections/": 6,
+        "/imports/": 10,
+        f"/imports/{Import.objects.first().pk}/": 9,
+        "/imports/rejections/": 7,
     }.items():
         with django_assert_num_queries(queries):
             operator.get(url)

@@ -43,12 +43,12 @@ def test_failures_age_and_a_pending_record_gets_stuck(orders, submit, viewer):
     assert (sum(day.context["outcomes"].values()), sum(week.context["outcomes"].values())) == (0, 7)
 
 
-def test_holds_and_pauses_come_first(destination, viewer):
+def test_holds_and_pauses_come_first(destination, client_as):
     manage.pause(destination("paused"), SYSTEM)
     Destination.objects.filter(pk=destination("held").pk).update(
         held_at=timezone.now(), probe_at=timezone.now(), hold_reason="No <permission>."
     )
-    text = words(viewer.get("/"))
+    text = words(client_as("support").get("/"))
     assert text.index("held has been held") < text.index("No <permission>.") < text.index("paused has been paused")
     assert text.index("paused has been paused") < text.index("No records yet")
 
@@ -71,9 +71,9 @@ def test_accepted_records_await_their_consumer(destination, submit, drain, viewe
 
 
 def test_more_destinations_take_no_more_queries(orders, destination, submit, viewer, django_assert_num_queries):
-    with django_assert_num_queries(19):
+    with django_assert_num_queries(21):
         viewer.get("/")
     for n in range(8):
         submit(destination(f"more-{n}", schema='{"required": ["total"]}'), [{"id": "a"}, {"id": "b", "total": 1}])
-    with django_assert_num_queries(19):
+    with django_assert_num_queries(21):
         assert "All, with 3 more" in words(viewer.get("/"))

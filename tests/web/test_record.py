@@ -15,7 +15,8 @@ def read(client_as, record):
 
 def test_the_timeline_tells_the_story_in_order(orders, read):
     story = "Came in.*Attempt 1 Permanent.*No such country.*Corrected Revision 2.*Wrong country.*Attempt 2 Succeeded"
-    assert re.search(story, read("corrected")) and re.search(story, read("corrected", "viewer"))
+    assert re.search(story, read("corrected"))
+    assert re.search(story.replace("No such country", "AWS refused the record"), read("corrected", "viewer"))
     assert 'country Before: "XX" After: "FR"' in read("corrected") and "total After: 10.10" in read("corrected")
     assert "FR" not in read("corrected", "viewer")
 
@@ -23,7 +24,7 @@ def test_the_timeline_tells_the_story_in_order(orders, read):
 def test_it_takes_the_same_queries_however_long_its_story(orders, client_as, record, django_assert_max_num_queries):
     client, urls = client_as("support"), [f"/records/{each.pk}/" for each in Record.objects.all()]
     for url in urls:
-        with django_assert_max_num_queries(8):
+        with django_assert_max_num_queries(9):
             client.get(url)
 
 

@@ -158,6 +158,6 @@ def test_a_careful_action_says_what_it_waits_for(client_as):
     actions.run(actions.start(action, OPERATOR, careful=True).pk)
     bench.answer("retryable")
     actions.run(action.pk)
-    page = client_as("viewer").get(f"/actions/{action.pk}/").text
+    page = client_as("support").get(f"/actions/{action.pk}/").text
     assert "Waiting for the next attempt of 20 records. No more are sent meanwhile" in page
     assert page.count("It was retryable.") == page.count("Next attempt <time") == 20

@@ -17,20 +17,24 @@ class Command(base.Command):
         verbs.add_parser("list", help="list every user")
         for verb, text in {
             "add": "add a user, and print their random password",
-            "set-role": "give a user another role",
+            "set-role": "give a user another role; an admin who is demoted loses the tokens that they added",
             "reset-password": "print a new random password, and log the user out",
-            "disable": "stop a user from logging in",
+            "disable": "log a user out, stop them from logging in, and revoke the tokens that they added",
             "enable": "let a disabled user log in again",
         }.items():
             options = verbs.add_parser(verb, help=text)
             options.add_argument("name", metavar="NAME")
             if verb in ("add", "set-role"):
                 options.add_argument("--role", required=True, choices=ROLES)
+            if verb in ("disable", "set-role"):
+                options.add_argument(
+                    "--keep-tokens", action="store_true", help="let the tokens they added go on working"
+                )
             if verb in ("add", "reset-password"):
                 options.add_argument("--password-stdin", action="store_true", help="read it from standard input")
 
     def handle(self, *args: Any, verb: str, name: str = "", role: str = "", **options: Any) -> None:
-        actor = Actor.at_terminal()
+        actor, keep = Actor.at_terminal(), options.get("keep_tokens", False)
         given = _read_password() if options.get("password_stdin") else None
         match verb:
             case "list":
@@ -42,11 +46,11 @@ class Command(base.Command):
                 password = users.reset_password(name, actor, given)
                 self.say(f"Changed the password of {name}." + ("" if given else f" Password: {password}"))
             case "set-role":
-                users.set_role(name, role, actor)
-                self.say(f"{name} has the {role} role.")
+                parted = users.parting_in_words(users.set_role(name, role, actor, keep), keep)
+                self.say(f"{name} has the {role} role. {parted}".strip())
             case "disable":
-                users.disable(name, actor)
-                self.say(f"{name} can no longer log in.")
+                parted = users.parting_in_words(users.disable(name, actor, keep), keep)
+                self.say(f"{name} can no longer log in. {parted}".strip())
             case "enable":
                 users.enable(name, actor)
                 self.say(f"{name} can log in.")

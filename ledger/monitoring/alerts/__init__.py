@@ -1,1 +1,1 @@
-"""Alerts: `conditions` finds trouble, `watch` decides what is news, and `telling` takes the news to each channel."""
+"""Alerts: `conditions` finds trouble, `evaluate` turns it into alerts, and `notify` sends those to each channel."""

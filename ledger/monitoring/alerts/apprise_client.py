@@ -18,7 +18,7 @@ def service_of(url: str) -> str:
 
 
 def send(url: str, message: Message) -> None:
-    """Raises Problem in words of our own, as apprise's may quote the URL."""
+    """Sends one message. Raises Problem in words of our own, as apprise's may quote the URL."""
     import apprise
 
     service = _service(url)

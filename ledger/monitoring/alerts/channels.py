@@ -55,7 +55,7 @@ def remove(channel: Channel, actor: Actor) -> None:
 
 
 def send_test(channel: Channel, actor: Actor) -> None:
-    """Raises Problem if the message is not taken."""
+    """Sends a test message. Raises Problem if the service does not take it."""
     actor.require("admin")
     body = f"This channel works. Nothing is wrong.\n{notify.site_of(channel)}/alerts/"
     try:

@@ -50,7 +50,7 @@ def newest_causes() -> list[Cause]:
 
 
 def of_causes(causes: list[Cause], alerting: Collection[int], now: datetime) -> Iterator[Condition]:
-    """A cause that is `alerting` already stays so until its failures are gone, however old it gets."""
+    """The new causes that need a person. One that is `alerting` stays so until its failures are gone."""
     watched = [cause for cause in causes if cause.pk in alerting or now - cause.created_at < NEW_FOR]
     counts = Tally.by("subject", Tally.CAUSE, subject__among=[cause.pk for cause in watched])
     for cause in watched:

@@ -1,4 +1,4 @@
-"""Turns conditions into news: an alert starts once, grows by tens, and clears once."""
+"""Turns conditions into alerts. Each is reported when it starts, each time it grows tenfold, and when it clears."""
 
 from datetime import datetime, timedelta
 
@@ -12,7 +12,7 @@ from ledger.monitoring.alerts.kinds import KINDS
 
 HEARTBEAT = "alerts"
 GROWTH = 10
-# How long a condition must stay away. One that comes back sooner is the same spell, so flapping is not news.
+# Flap damping: how long a condition must be gone before its alert clears. One that returns sooner is the same alert.
 CLEAR_AFTER = timedelta(minutes=5)
 FORGET_AFTER = timedelta(seconds=15)  # The same, for one that is not an alert yet.
 KEPT_FOR = timedelta(days=30)
@@ -31,7 +31,7 @@ def look(now: datetime) -> None:
     seen = [*conditions.of_ledger(), *conditions.of_destinations(now), *conditions.of_causes(causes, alerting, now)]
     with transaction.atomic():
         Heartbeat.objects.bulk_create([Heartbeat(HEARTBEAT, now - TICK)], ignore_conflicts=True)
-        # The row's lock lets one worker in at a time, and its time keeps out what is older than another's look.
+        # The heartbeat's row lock admits one worker at a time. Its time turns away a worker whose readings are older.
         if not Heartbeat.objects.filter(name=HEARTBEAT, at__lt=now).update(at=now):
             return
         unwatched = Q(kind="cause", cleared_at=None, subject__lt=causes[-1].pk if causes else 0)

@@ -1,4 +1,4 @@
-"""Takes news to channels. Each has its own place in the news, so one that is down loses nothing and delays no other."""
+"""Sends alerts to channels, as an outbox with a cursor for each: one that is down loses nothing and delays no other."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -38,7 +38,7 @@ def site_of(channel: Channel) -> str:
 
 
 def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
-    """Returns the channel's fields that change."""
+    """Sends the alerts past the channel's cursor. Returns the channel's fields that change."""
     news = list(Alert.objects.filter(news_at__gt=channel.told_until).select_related("destination"))
     told_until = max((alert.news_at for alert in news if alert.news_at), default=channel.told_until)
     wanted = [each for each in news if channel.wants(each.kind) and not _before_its_time(each, channel)]
@@ -55,5 +55,5 @@ def _send_news(channel: Channel, now: datetime) -> dict[str, object]:
 
 
 def _before_its_time(alert: Alert, channel: Channel) -> bool:
-    """A new channel hears of what is still wrong, but not of what was over before it was added."""
+    """Whether an alert had cleared before the channel was added, which then does not hear of it."""
     return alert.cleared_at is not None and alert.cleared_at < channel.created_at

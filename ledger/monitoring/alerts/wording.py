@@ -1,4 +1,4 @@
-"""Writes news as one short message. Of other people's text it holds only destinations' names and plain codes."""
+"""Writes news as one short message. It holds nothing that a viewer may not read."""
 
 import re
 from collections import defaultdict
@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from ledger.models import Alert
 from ledger.monitoring.alerts.kinds import KINDS
+from ledger.queries.known_codes import known_at
 from ledger.text import plural
 
 ONE_BY_ONE = 5  # More alerts than this are summed up by kind.
 NAMED = 3
 STARTED, GREW, CLEARED, PASSED = EVENTS = "New", "Grown tenfold", "Cleared", "Came and went"
-# Nothing that a chat service reads as markup, a mention or a link, and no run of digits long enough to be an ID.
-_PLAIN_CODE = re.compile(r"(?!.*\d{4})(?:[A-Za-z]+\.)*((?=.{1,64}\Z)[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*)")
+# The part of a code that is shown: nothing that a chat service reads as markup, a mention or a link.
+_PLAIN_CODE = re.compile(r"(?:[A-Za-z]+\.)*([A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*)")
 
 
 class Message(NamedTuple):
@@ -24,7 +25,8 @@ class Message(NamedTuple):
 
 
 def sentence(alert: Alert, cleared: bool = False) -> str:
-    kind, code = KINDS[alert.kind], _PLAIN_CODE.fullmatch(alert.code)
+    known = alert.destination and alert.code in known_at(alert.destination)
+    kind, code = KINDS[alert.kind], _PLAIN_CODE.fullmatch(alert.code) if known else None
     return (kind.cleared if cleared else kind.sentence).format(
         name=alert.destination, code=f" ({code[1]})" if code else "", count=plural(alert.count, kind.noun)
     )
@@ -35,7 +37,7 @@ def path(alert: Alert) -> str:
 
 
 def message(alerts: Sequence[Alert], since: datetime, site: str) -> Message:
-    """For a channel that has heard all news up to `since`."""
+    """The message for a channel that has heard all news up to `since`."""
     groups = defaultdict[tuple[str, str], list[Alert]](list)
     for alert in sorted(alerts, key=lambda each: (-each.count, each.pk)):
         groups[_event(alert, since), alert.kind].append(alert)

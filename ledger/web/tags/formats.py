@@ -2,8 +2,10 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from itertools import pairwise
+from typing import Any
 
 from django import template
 from django.template.defaultfilters import stringfilter
@@ -12,9 +14,7 @@ from django.utils.html import escape
 from django.utils.safestring import mark_safe
 
 from ledger import text
-from ledger.models import Record
-from ledger.queries import masking
-from ledger.roles import Actor
+from ledger.queries.masking import Reader
 
 register = template.Library()
 register.filter("plural", text.plural)
@@ -30,7 +30,7 @@ def number(value: int | None) -> str:
 
 @register.filter
 def percent(part: int, whole: int) -> str:
-    """Never rounds to all or nothing: one failure in a million is not 100%."""
+    """A share as a percentage. It never rounds to all or nothing: one failure in a million is not 100%."""
     if not part or not whole:
         return "0%"
     if part == whole:
@@ -40,7 +40,7 @@ def percent(part: int, whole: int) -> str:
 
 @register.filter
 def duration(span: timedelta | float) -> str:
-    """The largest unit, and the next too while the first is a single digit: 45 s, 3 h 20 min, 12 d."""
+    """A span of time in its largest unit, and the next if that leaves one digit: 45 s, 3 h 20 min, 12 d."""
     seconds = max(0, int(span.total_seconds() if isinstance(span, timedelta) else span))
     for (unit, size), (smaller, step) in pairwise(UNITS):
         whole, rest = divmod(seconds, size)
@@ -56,7 +56,7 @@ def age(time: datetime | None) -> str:
 
 @register.filter
 def ago(time: datetime | None) -> str:
-    """Such as "5 min ago" or "in 20 s"."""
+    """A time relative to now, such as "5 min ago" or "in 20 s"."""
     if not time:
         return "never"
     past = (timezone.now() - time).total_seconds()
@@ -77,7 +77,7 @@ def when(time: datetime | None) -> str:
 @register.filter
 @stringfilter
 def visible(value: str) -> str:
-    """Marks the characters that take no ink, such as a zero-width space, with their code points."""
+    """Marks the characters that are invisible, such as a zero-width space, with their code points."""
 
     def mark(match: re.Match[str]) -> str:
         character = match[0]
@@ -90,14 +90,14 @@ def visible(value: str) -> str:
 
 
 @register.filter
-def readable(message: str, actor: Actor) -> str:
-    """For any message from a provider, a consumer or a parser."""
-    return masking.readable(message, actor.sees_payloads)
+def masked(row: Any, reader: Reader) -> Any:
+    """A model instance without the text that this reader may not see."""
+    return reader.mask(row)
 
 
 @register.filter
-def error(record: Record, actor: Actor) -> str:
-    return masking.readable(record.error_message, actor.sees_payloads, record.error_code)
+def each_masked(rows: Iterable[Any], reader: Reader) -> list[Any]:
+    return [reader.mask(row) for row in rows]
 
 
 def _time(time: datetime, label: str) -> str:

@@ -1,4 +1,4 @@
-"""The cells that lists of records share. As templates, they were most of the time that a list took."""
+"""The cells that lists of records share. They are tags, as templates would take most of a list's time."""
 
 from functools import lru_cache
 
@@ -9,14 +9,14 @@ from django.utils.safestring import mark_safe
 
 from ledger.models import Consumer, Record, State
 from ledger.web.tags.components import badge
-from ledger.web.tags.formats import age, error
+from ledger.web.tags.formats import age
 
 register = template.Library()
 
 
 @register.simple_tag
 def state_badge(record: Record) -> str:
-    """A record that was accepted and then failed in the consumer must not look like a success."""
+    """A record's state as a badge. One that was accepted and then failed in the consumer does not show as a success."""
     if record.state != State.SUCCEEDED or not record.is_open:
         return badge(record.state)
     return badge("No receipt", "warn") if record.consumer == Consumer.SILENT else badge("Consumer failed", "bad")
@@ -47,16 +47,17 @@ def identity_cell(record: Record) -> str:
 def error_cell(context: template.Context, record: Record) -> str:
     if not record.error_code and not record.error_message:
         return mark_safe('<td class="fill"></td>')
+    record = context["reader"].mask(record)
     return format_html(
         '<td class="fill"><span class="clip" title="{0}">{0}</span><code class="clip muted">{1}</code></td>',
-        error(record, context["actor"]),
+        record.error_message,
         record.error_code,
     )
 
 
 @register.simple_tag
 def age_cell(record: Record) -> str:
-    """Marks it as overdue where `records_page` has."""
+    """A record's age, with a badge if `records_page` found it overdue."""
     return format_html(
         '<td class="num" data-label="Age">{} {}</td>',
         badge("overdue", "bad") if getattr(record, "overdue", False) else "",

@@ -25,14 +25,14 @@ def record_buttons(context: template.Context, record: Record) -> dict[str, Any]:
 
 @register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
 def selection_buttons(context: template.Context, rows: Iterable[Any]) -> dict[str, Any]:
-    """`rows` are records, or things that have one."""
+    """The buttons for the ticked rows of a list. `rows` are records, or things that have one."""
     found = {situation(getattr(row, "record", row)) for row in rows}
     return _buttons(_fitting(found, context["actor"])) | {"selection": True}
 
 
 @register.inclusion_tag("ledger/actions/buttons.html", takes_context=True)
 def list_buttons(context: template.Context, situations: Iterable[str], query: str) -> dict[str, Any]:
-    """For all that the filters in `query` match."""
+    """The buttons for all records that the filters in `query` match."""
     return _buttons(_fitting(situations, context["actor"])) | {"query": query}
 
 

@@ -268,11 +268,12 @@ def test_a_worker_killed_while_sending_only_delays_the_message(hook, channel, be
         ("AWS.SimpleQueueService.NonExistentQueue", " (NonExistentQueue)"),
         ("rate_limited", " (rate_limited)"),
         ("503", " (503)"),
-        *((code, "") for code in ("@everyone", "<!channel>", "*x*", "__x__", "[a](http://b)", "a\nb", "card-42424242")),
+        *((code, "") for code in ("@everyone", "<!channel>", "*x*", "__x__", "[a](http://b)", "a\nb")),
     ],
 )
-def test_only_a_plain_code_is_sent(code, shown):
-    alert = Alert(kind="held", destination=Destination(name="orders"), code=code, count=1)
+def test_even_a_declared_code_is_sent_only_if_it_is_plain(code, shown):
+    orders = Destination(name="orders", common_settings={"known_codes": code})
+    alert = Alert(kind="held", destination=orders, code=code, count=1)
     assert wording.sentence(alert) == f"orders is held{shown}, with 1 record waiting"
 
 

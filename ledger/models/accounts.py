@@ -1,0 +1,60 @@
+"""API tokens, and the forced logouts that end a user's sessions."""
+
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+from django.utils import timezone
+
+from ledger.models.events import Event
+from ledger.models.fields import LOOSE
+from ledger.models.history import Activity
+from ledger.roles import SYSTEM, Actor
+
+
+class Token(models.Model):
+    """What a program presents in place of a password."""
+
+    name = models.TextField()
+    role = models.TextField()
+    digest = models.TextField(unique=True)  # The secret itself is never stored.
+    ending = models.TextField()  # The secret's last characters, to tell which token a program holds.
+    created_at = models.DateTimeField(default=timezone.now)
+    created_by = models.TextField()
+    # The admin who saw its secret. It works only while they are active. Null if it depends on nobody.
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, null=True, related_name="+", **LOOSE)
+    used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="token_name", fields=["name"], condition=Q(revoked_at=None))]
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the admin whom it depends on is disabled or deleted. Load `user` with `select_related`."""
+        return self.user_id is not None and not (self.user and self.user.is_active)
+
+    def revoke(self, actor: Actor) -> None:
+        if Token.objects.filter(pk=self.pk, revoked_at=None).update(revoked_at=timezone.now()):
+            Activity.log(actor, Event.TOKEN_REVOKED, f"Revoked the token {self.name}")
+
+
+class ForcedLogout(models.Model):
+    """Ends every session that a user has so far, whichever backend keeps the sessions."""
+
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, related_name="+", **LOOSE)
+
+    class Meta:
+        indexes = [models.Index(name="logout_user", fields=["user"])]
+
+
+@receiver(post_save, sender=settings.AUTH_USER_MODEL)
+def shut_out_if_disabled(instance: Any, created: bool, **_: Any) -> None:
+    """Ends the sessions and tokens of a user whom a host project disables, so that enabling them revives none."""
+    if not created and not instance.is_active:
+        ForcedLogout.objects.create(user=instance)
+        for token in Token.objects.filter(user=instance, revoked_at=None):
+            token.revoke(SYSTEM)
