@@ -46,6 +46,17 @@ _ALLOWED = f"""EXISTS (SELECT 1 {_HISTORY} AND h.attempts >= a.number AND CASE
     WHEN h.verb IN ('resend', 'not_arrived') THEN h.attempts < {_RESEND}
     ELSE false END)"""
 
+# Order is proved among records that have kept their first position. On PostgreSQL, intakes that overlap have no order,
+# so it is proved among those that came in together.
+IN_LINE = "r.place <> '' AND r.group_key <> '' AND r.position = r.id"
+_LINE = "destination_id, group_key" + ", imported_id, created_at" * sets.on_postgres()
+# Planner hint: `+ 0` keeps PostgreSQL to the indexes of heads and waiting records.
+_TOGETHER = " AND o.imported_id + 0 = r.imported_id AND o.created_at = r.created_at" * sets.on_postgres()
+_EARLIER = f"FROM ledger_record o WHERE {_GROUP} AND o.position < r.id AND o.position = o.id{_TOGETHER}"
+FIRST_BATCH = f"""COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = 1),
+    CASE WHEN r.state = 'sending' THEN r.batch_id END)"""
+OVERTOOK = "it overtook an earlier record of its group"
+
 # These need the attempts and revisions that retention drops.
 UNPRUNED_RECORDS = {
     "its state does not follow from its attempts and history": f"r.state <> {_FOLLOWS}",
@@ -86,26 +97,27 @@ RECORDS = {name: f"NOT r.pruned AND ({broken})" for name, broken in UNPRUNED_REC
     "it waits in a group that has no head": f"""r.place = 'waiting'
         AND NOT EXISTS (SELECT 1 FROM ledger_record o WHERE {_GROUP} AND o.place = 'head')
         AND (r.destination_id, r.group_key) NOT IN (SELECT destination_id, group_key FROM ledger_groupwakeup)""",
+    OVERTOOK: f"""CASE WHEN {IN_LINE} AND (r.place = 'head' OR r.batch_id IS NOT NULL)
+        THEN EXISTS (SELECT 1 {_EARLIER} AND o.place = 'head') OR EXISTS (SELECT 1 {_EARLIER} AND o.place = 'waiting')
+        ELSE false END""",
 }
 
 
-def overtakers(vendor: str) -> str:
-    """SQL for the records that had their turn before an earlier one of their group had finished.
-
-    It compares only records that have kept their first position and, on PostgreSQL, where intakes that overlap have no
-    order, only those that came in together.
-    """
-    together = ", imported_id, created_at" if vendor == "postgresql" else ""
+def overtakers(scope: str) -> str:
+    """SQL for the records in `scope` that were first sent no later than an earlier one of their group was last sent."""
     return f"""SELECT id FROM (
-        SELECT id, place, COALESCE((SELECT a.batch_id {_ATTEMPTS} AND a.number = 1),
-                CASE WHEN state = 'sending' THEN batch_id END) AS first_batch,
-            MAX(batch_id) OVER earlier AS batch_before,
-            MAX(CASE WHEN place = 'out' THEN 0 ELSE 1 END) OVER earlier AS unfinished_before
-        FROM ledger_record r WHERE place <> '' AND group_key <> '' AND position = id
-        WINDOW earlier AS (PARTITION BY destination_id, group_key{together} ORDER BY id
-            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
-    ) AS line WHERE first_batch <= batch_before
-        OR (unfinished_before = 1 AND (place = 'head' OR first_batch IS NOT NULL))"""
+        SELECT id, {FIRST_BATCH} AS first_batch, MAX(batch_id) OVER (
+            PARTITION BY {_LINE} ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS batch_before
+        FROM ledger_record r WHERE {scope} AND {IN_LINE}
+    ) AS line WHERE first_batch <= batch_before"""
+
+
+def last_sent(scope: str) -> str:
+    """SQL for the record of each group that was sent last, among those in `scope`."""
+    return f"""SELECT id FROM (
+        SELECT id, ROW_NUMBER() OVER (PARTITION BY {_LINE} ORDER BY batch_id DESC) AS nth
+        FROM ledger_record r WHERE {scope} AND {IN_LINE}
+    ) AS line WHERE nth = 1"""
 
 
 _ENTRIES = "FROM ledger_attempt a WHERE a.batch_id = b.id"
@@ -127,34 +139,57 @@ BATCHES = {
         EXISTS (SELECT 1 {_ENTRIES} AND NOT EXISTS (SELECT 1 FROM ledger_record r WHERE r.id = a.record_id))""",
 }
 
-_HOUR = {
-    "postgresql": "FLOOR(EXTRACT(EPOCH FROM settled_at) / 3600)::bigint",
-    "sqlite": "CAST(strftime('%%s', substr(settled_at, 1, 19)) AS integer) / 3600",
-}
+# Each query below gives rows of (kind, subject, destination, label, count) that sum to what some tallies must hold.
 
 
-def tallies(vendor: str) -> str:
-    """Rows of (kind, subject, destination, label, count) that sum to what the tallies must hold."""
-    hour = _HOUR[vendor]
-    return f"""
-    SELECT 'state' AS kind, 0 AS subject, destination_id, state AS label, n FROM standing
-    UNION ALL SELECT 'import', imported_id, destination_id, state, n FROM standing
-    UNION ALL SELECT 'consumer', 0, destination_id, consumer, n FROM standing WHERE consumer <> ''
+def import_counts(after: int, end: int) -> str:
+    imports, subjects = (f"{column} > {after} AND {column} <= {end}" for column in ("imported_id", "subject"))
+    rejections = f"FROM ledger_rejection j WHERE {imports}"
+    return f"""WITH standing AS (
+        SELECT imported_id, destination_id, state, consumer, COUNT(*) AS n
+        FROM ledger_record WHERE {imports} GROUP BY 1, 2, 3, 4
+    ) SELECT 'import', imported_id, destination_id, state, n FROM standing
     UNION ALL SELECT 'import_consumer', imported_id, destination_id, consumer, n FROM standing WHERE consumer <> ''
-    UNION ALL SELECT 'cause', cause, destination_id, state, n FROM standing WHERE cause IS NOT NULL
-    UNION ALL SELECT 'import', imported_id, destination_id, 'rejected', COUNT(*) FROM ledger_rejection GROUP BY 2, 3
-    UNION ALL SELECT 'rejection', 0, destination_id, 'open', COUNT(*) FROM ledger_rejection
-        WHERE resolution = '' GROUP BY 3
-    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'open', COUNT(*) FROM ledger_rejection
-        WHERE resolution = '' GROUP BY 2, 3
-    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'repeated', COUNT(*) FROM ledger_rejection j
-        WHERE resolution = 'repeated' AND (SELECT o.resolution FROM ledger_rejection o WHERE o.id = j.original_id) = ''
+    UNION ALL SELECT 'import', imported_id, destination_id, 'rejected', COUNT(*) {rejections} GROUP BY 2, 3
+    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'open', COUNT(*) {rejections}
+        AND resolution = '' GROUP BY 2, 3
+    UNION ALL SELECT 'import_rejection', imported_id, destination_id, 'repeated', COUNT(*) {rejections}
+        AND resolution = 'repeated' AND (SELECT o.resolution FROM ledger_rejection o WHERE o.id = j.original_id) = ''
         GROUP BY 2, 3
     UNION ALL SELECT kind, subject, destination_id, 'read', count FROM ledger_tally
-        WHERE kind = 'import' AND label <> 'read'
+        WHERE kind = 'import' AND {subjects} AND label <> 'read'
     UNION ALL SELECT kind, subject, destination_id, label, count FROM ledger_tally
-        WHERE kind = 'import' AND label = 'duplicate'
-    UNION ALL SELECT 'outcome', {hour}, destination_id, 'succeeded', SUM(succeeded) FROM settled GROUP BY 2, 3
-    UNION ALL SELECT 'outcome', {hour}, destination_id, 'failed', SUM(failed) FROM settled GROUP BY 2, 3
-    UNION ALL SELECT 'outcome', {hour}, destination_id, 'unknown', SUM(unknown) FROM settled GROUP BY 2, 3
-    """
+        WHERE kind = 'import' AND {subjects} AND label = 'duplicate'"""
+
+
+def total_of(kind: str, label: str) -> str | None:
+    """The kind of a destination's total to which this tally of an import adds, if any."""
+    if kind == "import":
+        return None if label in ("read", "duplicate", "rejected") else "state"
+    return "consumer" if kind == "import_consumer" else "rejection" if label == "open" else None
+
+
+if sets.on_postgres():
+    _MINUTE = "to_char(first_failed_at AT TIME ZONE 'UTC', 'YYYYMMDDHH24MI')"
+    _HOUR = "FLOOR(EXTRACT(EPOCH FROM settled_at) / 3600)::bigint"
+else:
+    _MINUTE = "strftime('%%Y%%m%%d%%H%%M', substr(first_failed_at, 1, 19))"
+    _HOUR = "CAST(strftime('%%s', substr(settled_at, 1, 19)) AS integer) / 3600"
+
+FAILURE_COUNTS = f"""WITH failures AS (
+        SELECT destination_id, cause_id, state, {_MINUTE} AS minute, COUNT(*) AS n
+        FROM ledger_record WHERE is_open GROUP BY 1, 2, 3, 4
+    ) SELECT 'cause', cause_id, destination_id, state, n FROM failures
+    UNION ALL SELECT 'age', column1, destination_id, substr(minute, 1, column1), n
+        FROM failures, (VALUES (8), (10), (12)) AS lengths"""
+
+
+def outcome_counts(scope: str) -> str:
+    """`scope` may name a batch's `id`, and the `hour` in which it was settled."""
+    return f"""WITH settled AS (
+        SELECT hour, destination_id, SUM(succeeded) AS succeeded, SUM(failed) AS failed, SUM(unknown) AS unknown
+        FROM (SELECT *, {_HOUR} AS hour FROM ledger_batch WHERE settled_at IS NOT NULL) AS batches
+        WHERE {scope} GROUP BY 1, 2
+    ) SELECT 'outcome', hour, destination_id, 'succeeded', succeeded FROM settled
+    UNION ALL SELECT 'outcome', hour, destination_id, 'failed', failed FROM settled
+    UNION ALL SELECT 'outcome', hour, destination_id, 'unknown', unknown FROM settled"""

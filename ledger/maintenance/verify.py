@@ -1,34 +1,137 @@
-"""`verify`: proves the stored counts and states from attempts and history, in one snapshot."""
+"""`verify`: proves the stored counts and states from attempts and history, one short snapshot after another."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
 
-from django.db import connection
+import msgspec
+from django.utils import timezone
 
 from ledger.db import sets
-from ledger.db.snapshot import snapshot
-from ledger.db.steps import by_size
-from ledger.maintenance import invariants
-from ledger.models import Attempt, Batch, Heartbeat, Record, Revision
+from ledger.maintenance import invariants, proofs, recounts
+from ledger.maintenance.ranges import LOWEST, SHOWN, Position, rows, short_snapshot
+from ledger.models import Activity, Attempt, Batch, Event, Heartbeat
+from ledger.models.maintenance import Verification
 from ledger.transitions.causes import digest
 
-SHOWN = 20  # The most problems reported of each sort: records, batches, counts and so on.
 RECENT_BATCHES = 200
+RESUMABLE = timedelta(days=1)  # From a run's start.
+
+
+class Part(NamedTuple):
+    prove_next_range: Callable[[Position], Iterator[str]]
+    table: str  # Whose IDs it goes through.
+    percent: int  # Its usual share of the time.
+
+
+PARTS = (
+    Part(proofs.records, "ledger_record", 75),
+    Part(proofs.order, "ledger_record", 5),
+    Part(proofs.batches, "ledger_batch", 10),
+    Part(recounts.hours, "ledger_batch", 2),
+    Part(recounts.imports, "ledger_import", 6),
+    Part(recounts.totals, "ledger_import", 1),
+    Part(recounts.failures, "ledger_import", 1),
+)
 
 
 def verify() -> list[str]:
-    """A sentence for each thing that disagrees, up to a few of each kind. Empty if the ledger balances."""
-    with _snapshot():
-        return [*_records("true"), *_order(), *_batches("true"), *_tallies(), *_imports(), *_payloads()]
+    """A sentence for each thing that disagrees, up to a few of each kind. Empty if the ledger balances.
+
+    It stores nothing, and inside a transaction it reads what that has written.
+    """
+    return [problem for found in _prove(Position()) for problem in found]
+
+
+class Run:
+    """A verification that stores its position, and takes up that of an interrupted one where that can be trusted."""
+
+    def __init__(self, restart: bool = False) -> None:
+        start = msgspec.to_builtins(Position(), str_keys=True)
+        fresh = Verification(pk=1, started_at=timezone.now(), circumstances=_circumstances(), position=start)
+        kept = None if restart else Verification.objects.first()
+        self.not_resumed_because = _objection(kept, fresh) if kept else ""
+        self.resumed = bool(kept and not self.not_resumed_because)
+        self._stored = kept if kept and self.resumed else fresh
+        self.started_at = self._stored.started_at
+        self._position = msgspec.convert(self._stored.position, Position, str_keys=True)
+
+    @property
+    def percent(self) -> int:
+        at = self._position
+        within = PARTS[at.part].percent * max(at.after, 0) // max(at.last, 1) if at.part < len(PARTS) else 0
+        return sum(part.percent for part in PARTS[: at.part]) + within
+
+    def finish(self, progress: Callable[[int, int], None] = lambda done, total: None) -> list[str]:
+        """Proves the rest, reports the result to the Overview, and returns what disagrees."""
+        problems = list[str]()
+        if not self.resumed:
+            Verification.objects.all().delete()
+        for found in _prove(self._position):
+            problems += found
+            # The position stays before the first problem, so that a resumed run finds it again unless it was mended.
+            if not problems and self._position.part < len(PARTS):
+                self._stored.position = msgspec.to_builtins(self._position, str_keys=True)
+                changing = ["started_at", "circumstances", "position"]
+                Verification.objects.bulk_create(
+                    [self._stored], update_conflicts=True, unique_fields=["id"], update_fields=changing
+                )
+            progress(self.percent, 100)
+        # Beat may have found newer damage in a range that this run had already passed.
+        problems = problems or _found_since(self._stored)
+        report(problems)
+        Verification.objects.all().delete()
+        return problems
+
+
+def _prove(at: Position) -> Iterator[list[str]]:
+    """Yields the problems of each range, once `at` has moved past it."""
+    room = SHOWN
+    while at.part < len(PARTS):
+        part = PARTS[at.part]
+        with short_snapshot():
+            if at.after == LOWEST:
+                [(at.last,)] = rows(f"SELECT COALESCE(MAX(id), 0) FROM {part.table}")
+            found = list(part.prove_next_range(at))[:room]
+        room -= len(found)
+        if at.part_is_done:
+            at.part, at.after, room = at.part + 1, LOWEST, SHOWN
+        yield found
+
+
+def _objection(kept: Verification, fresh: Verification) -> str:
+    if not timedelta() <= fresh.started_at - kept.started_at < RESUMABLE:
+        return "it began over a day ago"
+    restores = Activity.objects.filter(verb=Event.BACKUP_RESTORED, at__gte=kept.started_at)
+    if kept.circumstances != fresh.circumstances or restores.exists():
+        return "the store has since been restored, restarted, moved or upgraded"
+    return "a fault has been found since it began" if _found_since(kept) else ""
+
+
+def _circumstances() -> int:
+    """A hash that changes when the store is upgraded, or replaced by a copy that brings a stored position with it."""
+    if sets.on_postgres():
+        copy = rows("SELECT pg_postmaster_start_time()::text, pg_relation_filepath('ledger_record')")
+    else:
+        copy = [Path(file).stat().st_ino for _, name, file in rows("PRAGMA database_list") if name == "main" and file]
+    schema = rows("SELECT MAX(id) FROM django_migrations")
+    return digest(repr((copy, schema, invariants.RECORDS, invariants.BATCHES, Position.__struct_fields__)))
+
+
+def _found_since(run: Verification) -> list[str]:
+    newer = Heartbeat.objects.filter(name=Heartbeat.VERIFY, at__gt=run.started_at).first()
+    return newer.problem.splitlines() if newer else []
 
 
 def verify_recent() -> list[str]:
-    with _snapshot():
+    with short_snapshot():
         batches = list(Batch.objects.order_by("-id").values_list("id", flat=True)[:RECENT_BATCHES])
         records = Attempt.objects.filter(batch__among=batches).values_list("record_id", flat=True)[:5000]
-        return [*_records(*sets.among("r.id", records)), *_batches(*sets.among("b.id", batches))]
+        return [
+            *proofs.broken_records(*sets.among("r.id", records)),
+            *proofs.broken_batches(*sets.among("b.id", batches)),
+        ]
 
 
 def check_recent() -> None:
@@ -40,85 +143,3 @@ def check_recent() -> None:
 
 def report(problems: list[str]) -> None:
     Heartbeat.record(Heartbeat.VERIFY, "\n".join(problems))
-
-
-@contextmanager
-def _snapshot() -> Iterator[None]:
-    with snapshot():
-        if sets.on_postgres():
-            # Planner hint: with statistics from when a table was small, PostgreSQL would scan it for each record.
-            sets.execute("SET LOCAL enable_seqscan = off; SET LOCAL jit = off")
-        yield
-
-
-def _records(scope: str, *params: Any) -> Iterator[str]:
-    what = "r.event_id, (SELECT name FROM ledger_destination d WHERE d.id = r.destination_id), r.state"
-    for (event_id, destination, state), broken in _breaking(invariants.RECORDS, what, "ledger_record r", scope, params):
-        yield f"Record {event_id} of {destination} ({state}): {broken}."
-
-
-def _order() -> Iterator[str]:
-    ids = [pk for (pk,) in _rows(f"{invariants.overtakers(connection.vendor)} LIMIT {SHOWN}")]
-    for event_id, destination in Record.objects.filter(id__in=ids).values_list("event_id", "destination__name"):
-        yield f"Record {event_id} of {destination}: it overtook an earlier record of its group."
-
-
-def _batches(scope: str, *params: Any) -> Iterator[str]:
-    for (pk,), broken in _breaking(invariants.BATCHES, "b.id", "ledger_batch b", scope, params):
-        yield f"Batch {pk}: {broken}."
-
-
-def _breaking(checks: Mapping[str, str], what: str, table: str, scope: str, params: Any) -> Iterator[tuple[Any, str]]:
-    flags = ", ".join(f"({broken})" for broken in checks.values())
-    any_broken = " OR ".join(f"({broken})" for broken in checks.values())
-    for row in _rows(f"SELECT {flags}, {what} FROM {table} WHERE {scope} AND ({any_broken}) LIMIT {SHOWN}", params):
-        yield row[len(checks) :], "; ".join(name for name, flag in zip(checks, row, strict=False) if flag)
-
-
-def _tallies() -> Iterator[str]:
-    # Planner hint: `settled` is read three times, and NOT MATERIALIZED stops every batch being copied for that.
-    query = f"""
-    WITH standing AS (
-        SELECT destination_id, imported_id, state, consumer, CASE WHEN is_open THEN cause_id END AS cause, COUNT(*) AS n
-        FROM ledger_record GROUP BY 1, 2, 3, 4, 5
-    ), settled AS NOT MATERIALIZED (SELECT * FROM ledger_batch WHERE settled_at IS NOT NULL)
-    SELECT kind, subject, (SELECT name FROM ledger_destination d WHERE d.id = destination_id), label,
-        SUM(stored), SUM(n)
-    FROM (
-        SELECT kind, subject, destination_id, label, n, 0 AS stored
-        FROM ({invariants.tallies(connection.vendor)}) AS proven
-        UNION ALL SELECT kind, subject, destination_id,
-            CASE WHEN label IN ('retryable', 'permanent') THEN 'failed' ELSE label END, 0, count
-        FROM ledger_tally WHERE kind <> 'trend'
-    ) AS sides GROUP BY kind, subject, destination_id, label HAVING SUM(stored) <> SUM(n) LIMIT {SHOWN}"""
-    for kind, subject, destination, label, stored, proven in _rows(query):
-        about = f"{kind} {subject}" if subject else kind
-        yield f"The count of '{label}' ({about}) for {destination} is stored as {stored}, but is really {proven}."
-
-
-def _imports() -> Iterator[str]:
-    query = f"""SELECT id, rows, read FROM (
-        SELECT id, i.rows, (SELECT COALESCE(SUM(count), 0) FROM ledger_tally
-            WHERE kind = 'import' AND subject = i.id AND label = 'read') AS read
-        FROM ledger_import i WHERE status = 'done' AND i.rows IS NOT NULL
-    ) AS files WHERE files.rows <> read LIMIT {SHOWN}"""
-    for pk, rows, read in _rows(query):
-        yield f"Import {pk} is called done, but {read} of its {rows} rows were read."
-
-
-def _payloads() -> Iterator[str]:
-    def altered() -> Iterator[str]:
-        for step in by_size(Record.objects.filter(pruned=False)):
-            originals = Revision.objects.filter(record__among=step, number=1)
-            columns = ("record__event_id", "record__original_hash", "attributes", "payload")
-            for event_id, original_hash, attributes, payload in originals.values_list(*columns):
-                if digest(attributes + payload) != original_hash:
-                    yield f"Record {event_id}: its first revision is not what came in."
-
-    return islice(altered(), SHOWN)
-
-
-def _rows(query: str, params: Any = ()) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(query, list(params))
-        return list(cursor.fetchall())

@@ -1,4 +1,4 @@
-"""The tables of retention and of storage measurements."""
+"""The tables of retention, of `verify` and of storage measurements."""
 
 from django.db import models
 
@@ -28,6 +28,14 @@ class PrunedCorrection(models.Model):
     pk = models.CompositePrimaryKey("record_id", "hash")
     record = models.ForeignKey(Record, related_name="+", **LOOSE)
     hash = models.BigIntegerField()
+
+
+class Verification(models.Model):
+    """A run of `verify` that has not ended, as far as it has found nothing wrong: at most one row."""
+
+    started_at = models.DateTimeField()
+    circumstances = models.BigIntegerField()  # A hash of which copy of the store it reads, and by which rules.
+    position = models.JSONField()  # A `maintenance.ranges.Position`.
 
 
 class Measurement(models.Model):

@@ -18,6 +18,7 @@ from ledger.models.fields import LOOSE
 Deltas = Mapping[tuple[str, int, int, str], int]  # By kind, subject, destination and label.
 KEY = ("kind", "subject", "destination_id", "label")
 FOLD_STEP = 20_000
+AGE_LENGTHS = (8, 10, 12)
 
 
 class Tally(models.Model):
@@ -29,6 +30,7 @@ class Tally(models.Model):
     IMPORT_CONSUMER = "import_consumer"  # The import; consumer statuses.
     IMPORT_REJECTION = "import_rejection"  # The import; "open", and "repeated" for rows that are open elsewhere.
     CAUSE = "cause"  # The cause; the states of its open failures.
+    AGE = "age"  # The label's length; the day, hour or minute in which open failures first failed: see `minute_of`.
     OUTCOME = "outcome"  # The hour; the outcomes of the attempts settled in it.
     TREND = "trend"  # The hour; the IDs of the causes that records came under in it.
 
@@ -83,11 +85,23 @@ class Tally(models.Model):
                 ON CONFLICT ({key}, folded) DO UPDATE SET count = ledger_tally.count + excluded.count""",
                 [values],
             )
+            # Otherwise a row would stay for every minute in which anything ever failed.
+            # Planner hint: `|| ''` has the deltas found by their IDs, and not among all tallies of the kind.
+            sets.execute(
+                f"""DELETE FROM ledger_tally WHERE count = 0 AND folded
+                AND ({key}) IN (SELECT {key} FROM ledger_tally WHERE {chosen} AND kind || '' = 'age')""",
+                [values],
+            )
             sets.execute(f"DELETE FROM ledger_tally WHERE {chosen}", [values])
 
 
 def hour_of(time: datetime) -> int:
     return int(time.timestamp()) // 3600
+
+
+def minute_of(time: datetime) -> str:
+    """The minute in UTC, such as "203001311405". Cut to each of AGE_LENGTHS, it names the day, hour and minute."""
+    return f"{time.astimezone(UTC):%Y%m%d%H%M}"
 
 
 def start_of(hour: int) -> datetime:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from django.db.models import Q
 
 from ledger.db import sets
 from ledger.models import Destination
+from ledger.models.tally import AGE_LENGTHS, minute_of
 
 CENTURY = timedelta(days=36500)
 
@@ -61,52 +63,73 @@ def overdue(destinations: Iterable[Destination], now: datetime) -> Q:
 
 class _Row(msgspec.Struct, array_like=True):
     id: int
-    counts: str
-    late: int
+    edge: int  # A bucket's index, or _DEADLINE.
+    older: int  # The open failures that first failed at the edge or before.
     failed: datetime | None
     due: datetime | None
     waiting: datetime | None
 
 
+_DEADLINE = -1
+_OWN = "FROM ledger_record WHERE destination_id = e.id"
+# The whole days before the edge, the whole hours of its day and the whole minutes of its hour are in the tallies.
+_TALLIED = " + ".join(
+    f"""(SELECT CAST(COALESCE(SUM(count), 0) AS bigint) FROM ledger_tally
+    WHERE kind = 'age' AND subject = {length} AND destination_id = e.id
+        AND label >= substr(e.minute, 1, {coarser}) AND label < substr(e.minute, 1, {length}))"""
+    for coarser, length in pairwise((0, *AGE_LENGTHS))
+)
+_REST = f"(SELECT COUNT(*) {_OWN} AND is_open AND first_failed_at >= e.minute_start AND first_failed_at <= e.at)"
+_OLDEST = {
+    # Planner hint: BETWEEN in place of `=`, with destination_id in the ORDER BY, picks `record_open_destination`.
+    # PostgreSQL would otherwise walk every destination's failures in time order to find this one's first.
+    "failed": """first_failed_at FROM ledger_record WHERE destination_id BETWEEN e.id AND e.id AND is_open
+        ORDER BY destination_id, first_failed_at""",
+    "due": f"due_at {_OWN} AND state = 'pending' AND due_at <= %s ORDER BY due_at",
+    "waiting": f"updated_at {_OWN} AND state = 'pending' AND place = 'waiting' ORDER BY position",
+}
+
+
 def by_destination(destinations: Sequence[Destination], now: datetime) -> dict[int, Ageing]:
     """Each destination's ageing, from one statement.
 
-    The statement reads each open failure's index entry about once, and nothing of the finished records.
+    The statement counts only the failures of the minute in which a bucket's edge or a deadline falls.
     """
     if not destinations:
         return {}
     now = now.astimezone(UTC)
-    params: list[object] = [now - edge for bucket in BUCKETS for edge in (bucket.most, bucket.least)]
-    params += [now]
-    # The overdue count reuses the buckets wholly past the deadline, so only part of one more needs counting.
-    past: dict[int, list[Bucket]] = {}
-    for destination in destinations:
-        limit = overdue_at(destination, now)
-        past[destination.pk] = [bucket for bucket in BUCKETS if now - bucket.least <= limit]
-        params += [destination.pk, now - min((bucket.least for bucket in past[destination.pk]), default=CENTURY), limit]
-
-    own = "FROM ledger_record WHERE destination_id = d.column1"
-    count = f"(SELECT COUNT(*) {own} AND is_open AND first_failed_at > {{}} AND first_failed_at <= {{}})"
-    counts = " || ' ' || ".join([count.format("%s", "%s")] * len(BUCKETS))
-    # Planner hint: BETWEEN in place of `=`, with destination_id in the ORDER BY, picks `record_open_destination`.
-    # PostgreSQL would otherwise walk every destination's failures in time order to find this one's first.
+    deadlines = [value for each in destinations for value in _edge(each.pk, overdue_at(each, now))]
+    edges = [value for index, bucket in enumerate(BUCKETS) for value in _edge(index, now - bucket.least)]
+    oldest = (
+        f"CASE WHEN edge = {_DEADLINE} THEN (SELECT {sql} LIMIT 1) END AS {name}" for name, sql in _OLDEST.items()
+    )
     rows = sets.select(
         _Row,
-        f"""FROM (SELECT d.column1 AS id, {counts} AS counts, {count.format("d.column2", "d.column3")} AS late,
-        (SELECT first_failed_at FROM ledger_record WHERE destination_id BETWEEN d.column1 AND d.column1 AND is_open
-            ORDER BY destination_id, first_failed_at LIMIT 1) AS failed,
-        (SELECT due_at {own} AND state = 'pending' AND due_at <= %s ORDER BY due_at LIMIT 1) AS due,
-        (SELECT updated_at {own} AND state = 'pending' AND place = 'waiting' ORDER BY position LIMIT 1) AS waiting
-        FROM (VALUES {", ".join(["(%s, %s, %s)"] * len(destinations))}) AS d) AS found""",
-        params,
+        f"""FROM (
+            WITH deadlines (id, minute, minute_start, at) AS ({_values(len(destinations))}),
+                edges (edge, minute, minute_start, at) AS ({_values(len(BUCKETS))})
+            SELECT id, edge, {_TALLIED} + {_REST} AS older, {", ".join(oldest)} FROM (
+                SELECT id, {_DEADLINE} AS edge, minute, minute_start, at FROM deadlines
+                UNION ALL SELECT deadlines.id, edges.* FROM deadlines, edges
+            ) AS e
+        ) AS found""",
+        [*deadlines, *edges, now],
     )
-    found = {}
+    older, found = {(row.id, row.edge): row.older for row in rows}, {}
     for row in rows:
-        buckets = dict(zip(BUCKETS, map(int, row.counts.split()), strict=True))
-        late = row.late + sum(buckets[bucket] for bucket in past[row.id])
-        pending = [time for time in (row.due, row.waiting) if time]
-        found[row.id] = Ageing(buckets, late, row.failed, min(pending, default=None))
+        if row.edge == _DEADLINE:
+            buckets = {each: older[row.id, n] - older.get((row.id, n + 1), 0) for n, each in enumerate(BUCKETS)}
+            pending = [time for time in (row.due, row.waiting) if time]
+            found[row.id] = Ageing(buckets, row.older, row.failed, min(pending, default=None))
     return found
+
+
+def _edge(key: int, time: datetime) -> tuple[object, ...]:
+    return key, minute_of(time), time.replace(second=0, microsecond=0), time
+
+
+def _values(edges: int) -> str:
+    return "VALUES " + ", ".join(["(%s, %s, %s, %s)"] * edges)
 
 
 def total(parts: Iterable[Ageing]) -> Ageing:

@@ -11,6 +11,7 @@ from django.contrib.auth import get_user_model
 
 from ledger.db import sets
 from ledger.models import Tally
+from ledger.models.tally import AGE_LENGTHS, minute_of
 from ledger.providers.base import Attributes, Message
 from ledger.text import storable
 
@@ -106,24 +107,36 @@ def current_revisions(rows: Sequence[RecordRow]) -> dict[int, RevisionRow]:
     }
 
 
-# All that the tallies know of a record: destination, import, state, consumer status and, if open, its cause.
-Standing = tuple[int, int, str, str, int | None]
+# All that the tallies know of a record: destination, import, state, consumer status and, if open, its cause and age.
+Standing = tuple[int, int, str, str, tuple[Any, Any] | None]
 
 
 def standings(rows: Iterable[RecordRow]) -> Counter[Standing]:
     return Counter(
-        [(r.destination_id, r.imported_id, r.state, r.consumer, r.cause_id if r.is_open else None) for r in rows]
+        [
+            (
+                r.destination_id,
+                r.imported_id,
+                r.state,
+                r.consumer,
+                (r.cause_id, r.first_failed_at) if r.is_open else None,
+            )
+            for r in rows
+        ]
     )
 
 
 def tally_deltas(changes: Counter[Standing]) -> Counter[tuple[str, int, int, str]]:
     deltas = Counter[tuple[str, int, int, str]]()
-    for (destination, imported, state, consumer, cause), count in changes.items():
+    for (destination, imported, state, consumer, failure), count in changes.items():
         deltas[Tally.STATE, 0, destination, state] += count
         deltas[Tally.IMPORT, imported, destination, state] += count
         if consumer:
             deltas[Tally.CONSUMER, 0, destination, consumer] += count
             deltas[Tally.IMPORT_CONSUMER, imported, destination, consumer] += count
-        if cause:
+        if failure:
+            cause, minute = failure[0], minute_of(failure[1])
             deltas[Tally.CAUSE, cause, destination, state] += count
+            for length in AGE_LENGTHS:
+                deltas[Tally.AGE, length, destination, minute[:length]] += count
     return deltas
