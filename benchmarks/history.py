@@ -4,10 +4,11 @@ Succeeded records are written by SQL, as delivering millions would take too long
 claim and settling, with replies made up here.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from uuid import uuid4
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.utils import timezone
 
 from benchmarks.rig import order
@@ -34,20 +35,29 @@ def _generate(model, ids, **columns):
     """`columns` holds SQL in terms of `n`, the ID, or else a value in a list."""
     given = {f.column: [f.default] for f in model._meta.fields if f.has_default()} | columns
     cells = ", ".join("%s" if isinstance(value, list) else value for value in given.values())
+    if sets.on_postgres():
+        series = f"SELECT generate_series({ids[0]}::bigint, {ids[-1]})"
+    else:
+        series = f"SELECT {ids[0]} UNION ALL SELECT n + 1 FROM series WHERE n < {ids[-1]}"
     sets.execute(
-        f"""WITH RECURSIVE series(n) AS (
-            SELECT CAST({ids[0]} AS bigint) UNION ALL SELECT n + 1 FROM series WHERE n < {ids[-1]}
-        ) INSERT INTO {model._meta.db_table} ({", ".join(given)}) SELECT {cells} FROM series""",
+        f"""WITH RECURSIVE series(n) AS ({series})
+        INSERT INTO {model._meta.db_table} ({", ".join(given)}) SELECT {cells} FROM series""",
         [value[0] for value in given.values() if isinstance(value, list)],
     )
 
 
+def _reserve(model, count):
+    if not sets.on_postgres():
+        ids = sets.reserve_ids(model, count)
+        return range(ids[0], ids[-1] + 1)
+    [first] = sets.reserve_ids(model, 1)
+    sets.execute(f"SELECT setval('{model._meta.db_table}_id_seq', {first + count - 1})")
+    return range(first, first + count)
+
+
 @transaction.atomic
-def _succeeded(destination, count, at):
-    imported = Import.objects.create(
-        destination=destination, origin="file", name="past.jsonl", rows=count, created_at=at
-    )
-    ids, batches = sets.reserve_ids(Record, count), sets.reserve_ids(Batch, count // 10)
+def _succeeded(imported, ids, batches):
+    destination, count, at = imported.destination, imported.rows, imported.created_at
     batch, own, payload = f"{batches[0]} + (n - {ids[0]}) / 10", [destination.pk], order(0, "past")
     token = "md5(n::text)" if sets.on_postgres() else "lower(hex(randomblob(16)))"
     _generate(
@@ -102,9 +112,27 @@ def _succeeded(destination, count, at):
 
 def succeeded(name, count):
     destination, count = Destination.named(name), count // 10 * 10
+    files = []
     for done in range(0, count, STEP):
-        _succeeded(destination, min(STEP, count - done), timezone.now() - timedelta(days=7 * (1 - done / count)))
+        rows, at = min(STEP, count - done), timezone.now() - timedelta(days=7 * (1 - done / count))
+        imported = Import.objects.create(
+            destination=destination, origin="file", name="past.jsonl", rows=rows, created_at=at
+        )
+        files.append((imported, _reserve(Record, rows), _reserve(Batch, rows // 10)))
+
+    def write(file):
+        _succeeded(*file)
+        connection.close()
+
+    with ThreadPoolExecutor(2 if sets.on_postgres() else 1) as pool:
+        list(pool.map(write, files))
     _rest()
+
+
+def stop_logging():
+    """PostgreSQL then fills the large tables with no write-ahead log, and reads them as before."""
+    for model in (Record, Revision, Attempt, Batch):
+        sets.execute(f"ALTER TABLE {model._meta.db_table} SET UNLOGGED")
 
 
 def failed(name, count, kinds=4, prefix="bad"):

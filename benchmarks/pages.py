@@ -54,8 +54,10 @@ def measure():
 
 
 def grow(site, succeeded=0, failed=0, prefix="bad"):
-    inside(site, "benchmarks.history:succeeded", "orders", succeeded)
-    inside(site, "benchmarks.history:failed", "orders", failed, 4, prefix)
+    if succeeded:
+        inside(site, "benchmarks.history:succeeded", "orders", succeeded)
+    if failed:
+        inside(site, "benchmarks.history:failed", "orders", failed, 4, prefix)
     return inside(site, "benchmarks.pages:measure")
 
 
@@ -88,6 +90,7 @@ def run(rig):
             compare("While delivering", inside(site, "benchmarks.pages:measure"), base, "at most 3")
             drain.wait(600)
             if store == "PostgreSQL":
+                inside(site, "benchmarks.history:stop_logging")
                 compare(f"At {10 * million:,} records", grow(site, 9 * million), base, "at most 2")
             more = million // 2 - million // 50
-            compare(f"With {million // 2:,} open failures", grow(site, 0, more, "worse"), base, "at most 5")
+            compare(f"With {million // 2:,} open failures", grow(site, 0, more, "worse"), base, "at most 3")

@@ -28,4 +28,4 @@ def measure(count):
     def get(query):
         assert client.get(f"/admin/django_celery_results/taskresult/{query}").status_code == 200
 
-    return [seconds(lambda query=query: get(query), 5) for query in ("", "?q=c4ca4238a0b923820dcc509a6f75849b")]
+    return seconds(lambda: get(""), 5), seconds(lambda: get("?q=c4ca4238a0b923820dcc509a6f75849b"))
