@@ -11,8 +11,7 @@ from django.utils import timezone
 from ledger.db import sets
 from ledger.maintenance import invariants, proofs, recounts
 from ledger.maintenance.ranges import LOWEST, SHOWN, Position, rows, short_snapshot
-from ledger.models import Activity, Attempt, Batch, Event, Heartbeat
-from ledger.models.maintenance import Verification
+from ledger.models import Activity, Attempt, Batch, Event, Heartbeat, Verification
 from ledger.transitions.causes import digest
 
 RECENT_BATCHES = 200

@@ -21,6 +21,7 @@ from ledger.models.maintenance import DeferredPrune as DeferredPrune
 from ledger.models.maintenance import Measurement as Measurement
 from ledger.models.maintenance import PrunedCorrection as PrunedCorrection
 from ledger.models.maintenance import Retention as Retention
+from ledger.models.maintenance import Verification as Verification
 from ledger.models.policy import Policy as Policy
 from ledger.models.record import Cause as Cause
 from ledger.models.record import GroupWakeup as GroupWakeup

@@ -28,8 +28,8 @@ from ledger.models import (
     Rejection,
     Revision,
     Tally,
+    Verification,
 )
-from ledger.models.maintenance import Verification
 from ledger.models.tally import hour_of
 from ledger.roles import SYSTEM
 from ledger.transitions import erasing, verbs

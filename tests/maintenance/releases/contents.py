@@ -37,7 +37,7 @@ def fill():
     orders.add("pending")
     ordered.act(verbs.REPLAY, "replayed")  # Last, so that its place in line is beyond every ID.
     check_recent()
-    models.maintenance.Verification.objects.create(started_at=orders.now, circumstances=1, position={"part": 1})
+    models.Verification.objects.create(started_at=orders.now, circumstances=1, position={"part": 1})
 
     assert verify() == []
     assert set(models.Record.objects.values_list("state", flat=True)) == set(models.State.ALL)

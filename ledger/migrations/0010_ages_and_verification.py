@@ -26,7 +26,7 @@ def drop_ages(apps: Any, editor: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ledger", "0008_attempts_once")]
+    dependencies = [("ledger", "0009_access")]
 
     operations = [
         migrations.CreateModel(
