@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from ledger.delivery import high_water
 from ledger.models import Activity, Destination, Event, Record, State
 from ledger.providers.base import Reply, Result, Verdict
+from ledger.providers.checks import WITHDRAWN
 from ledger.roles import SYSTEM
 from ledger.text import storable
 from ledger.transitions import verbs
@@ -22,7 +23,7 @@ FIELDS = (
     *("held_at", "hold_code", "hold_reason", "probe_at", "probes"),
     *("unclear_calls", "refused_records", "settings_proven_at"),
 )
-WITHDRAWN = Result(Verdict.UNSENT, "Withdrawn", "The batch was taken back before it was sent.")
+
 _UNCLEAR = {Verdict.UNKNOWN, Verdict.UNSENT}
 
 

@@ -35,7 +35,7 @@ def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable
     """Delivers until nothing is due or `keep_going` says no, and then settles the calls in flight."""
     loop = Loop(Destination.objects.get(pk=destination_id), clock)
     _idle.pop(destination_id, None)
-    with loop.sender.pool:
+    with loop.sender:
         try:
             loop.run(keep_going)
         except (OperationalError, InterfaceError):

@@ -2,9 +2,10 @@
 
 import time
 
-from ledger.delivery.circuit_breaker import UNCLEAR_CALLS, WITHDRAWN
+from ledger.delivery.circuit_breaker import UNCLEAR_CALLS
 from ledger.models import Destination
 from ledger.providers.base import Verdict
+from ledger.providers.checks import WITHDRAWN
 from ledger.transitions.retry import LONGEST_RETRY_AFTER
 from ledger.transitions.sending import Call
 from ledger.transitions.settling import results_of

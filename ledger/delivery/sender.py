@@ -1,51 +1,54 @@
-"""Makes calls on a pool of threads that touch no database."""
+"""Makes calls, away from the thread that uses the database: on the event loop, or on threads for a plain `send`."""
 
+import asyncio
 import logging
-import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 
-from ledger.delivery.circuit_breaker import WITHDRAWN
 from ledger.providers.base import Provider, Reply, Result, Verdict
+from ledger.providers.checks import WITHDRAWN
+from ledger.providers.event_loop import Lanes
+from ledger.providers.transport import AsyncProvider, Deadline
 from ledger.transitions.sending import Call
 
 log = logging.getLogger(__name__)
 
 
 class Sender:
+    """Leaving it waits for the calls in flight."""
+
     def __init__(self, concurrency: int, clock: Callable[[], datetime]) -> None:
         self.concurrency, self.clock = concurrency, clock
-        self.pool = ThreadPoolExecutor(concurrency, "send")
-        self.halted = False  # Calls that have not started are then withdrawn.
-        self.in_flight = 0
-        self._answered = deque[Call]()
-        self._enough = threading.Event()
+        self.halted = False  # Calls that have not been written are then withdrawn.
+        self._lanes = Lanes[Call](concurrency)
+        self._threads = ThreadPoolExecutor(concurrency, "send")  # It starts none until it is used.
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._lanes.wait(self.in_flight, None)
+        self._threads.shutdown()
+
+    @property
+    def in_flight(self) -> int:
+        return self._lanes.in_flight
 
     def start(self, provider: Provider, calls: Sequence[Call]) -> None:
-        self.in_flight += len(calls)
-        for call in calls:
-            self.pool.submit(self._send, provider, call)
+        self._lanes.start([partial(self._send, provider, call) for call in calls])
 
     def collect(self, wait: float) -> list[Call]:
         """Waits a little for many replies, as a transaction costs much the same for them as for one."""
-        self._enough.clear()
-        if not self._has_enough():
-            self._enough.wait(wait)
-        calls = [self._answered.popleft() for _ in range(len(self._answered))]
-        self.in_flight -= len(calls)
-        return calls
+        self._lanes.wait(self.concurrency, wait)
+        return self._lanes.collect()
 
-    def _has_enough(self) -> bool:
-        return len(self._answered) >= min(self.in_flight, self.concurrency)
-
-    def _send(self, provider: Provider, call: Call) -> None:
+    async def _send(self, provider: Provider, call: Call) -> Call:
         began = time.monotonic()
         try:
-            late = self.halted or self.clock() > call.send_by
-            call.reply = Reply(failure=WITHDRAWN) if late else provider.send(call.entries)
+            call.reply = await self._reply(provider, call)
             if call.reply.results:  # Part of the call may be stored, so it must not be split or made again whole.
                 call.reply.failure = None
             if not call.reply.failure and len(call.reply.results) != len(call.entries):
@@ -54,6 +57,21 @@ class Sender:
             log.exception("Batch %s failed unexpectedly", call.batch_id)
             call.reply = Reply(failure=Result(Verdict.UNKNOWN, type(error).__name__, "The call failed unexpectedly."))
         call.duration_ms, call.entries = round((time.monotonic() - began) * 1000), []
-        self._answered.append(call)
-        if self._has_enough():
-            self._enough.set()
+        return call
+
+    async def _reply(self, provider: Provider, call: Call) -> Reply:
+        # A kind that extends a built-in one may have a `send` of its own.
+        if not isinstance(provider, AsyncProvider) or type(provider).send is not AsyncProvider.send:
+            return await asyncio.wrap_future(self._threads.submit(self._send_plainly, provider, call))
+        if not self._in_time(call.send_by):
+            return Reply(failure=WITHDRAWN)
+        deadline = Deadline(provider.settings)
+        # The lease and the deduplication window allow one `timeout` for connecting, and no more.
+        deadline.wanted = partial(self._in_time, call.send_by + timedelta(seconds=deadline.timeout))
+        return await provider.call(call.entries, deadline)
+
+    def _send_plainly(self, provider: Provider, call: Call) -> Reply:
+        return provider.send(call.entries) if self._in_time(call.send_by) else Reply(failure=WITHDRAWN)
+
+    def _in_time(self, latest: datetime) -> bool:
+        return not self.halted and self.clock() <= latest

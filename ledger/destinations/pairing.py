@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from ledger.errors import Problem
 from ledger.models import Acknowledge, Destination, Source
-from ledger.providers.aws import region_in
-from ledger.providers.sqs import on_aws
+from ledger.providers.aws_hosts import on_aws, region_in
 
 
 def check_pairing(source: Source, destination: Destination) -> None:

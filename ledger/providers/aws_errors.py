@@ -54,7 +54,9 @@ KNOWN_CODES = {
         "No usable AWS credentials were found.",
     ),
     **dict.fromkeys(("BinaryKey", "NotDirectPut", "KeysIgnored"), "The target cannot take these records."),
+    "CredentialsTimeout": "AWS credentials could not be fetched in time.",
     "NoRegion": "No AWS region is set.",
+    "WrongRegion": "The queue's URL is in another region than the one that is set.",
     "Unprocessed": "DynamoDB left the item unwritten, usually for lack of capacity.",
     "ChecksumMismatch": "The queue stored a message whose checksum is not this one's.",
     "BusNotConfirmed": "The event was accepted, but its bus could not be shown to exist.",
@@ -103,39 +105,28 @@ def coded_result(id_key: str, failed: Callable[[Any, Any], Result] = failed_entr
     return read
 
 
-def classify(error: Exception) -> Result:
-    """What an exception from a boto3 call means. Only what provably wrote nothing is anything but unknown."""
+def not_started(error: Exception) -> Result:
+    """For whatever fails before there is a request to send: the configuration, or fetching credentials."""
     from botocore import exceptions as boto
 
     match error:
-        case boto.ClientError():
-            return _answered(error.response)
-        case boto.EndpointConnectionError() | boto.ConnectTimeoutError():
-            return checks.NO_CONNECTION
+        case boto.ClientError():  # From the token service.
+            result = answered(error.response)
+            return Result(Verdict.FAULT, result.code, result.message)
         case boto.NoCredentialsError():
             return Result(Verdict.FAULT, "NoCredentials", "No AWS credentials were found.")
         case boto.NoRegionError():
             return Result(Verdict.FAULT, "NoRegion", "No AWS region is set. Add one, such as region=us-east-1.")
-        case boto.ProfileNotFound() | boto.PartialCredentialsError() | boto.CredentialRetrievalError():
-            return Result(Verdict.FAULT, type(error).__name__, str(error))
-        case boto.ReadTimeoutError():
-            return checks.TIMED_OUT
-        case boto.ConnectionClosedError():
-            return checks.CLOSED
-        case boto.SSLError() if checks.bad_certificate(error):
-            return checks.BAD_CERTIFICATE
-        case boto.BotoCoreError():
-            return Result(Verdict.UNKNOWN, type(error).__name__, str(error))
-    return checks.UNREADABLE  # botocore's parsers raise whatever a strange reply happens to cause.
+    return Result(Verdict.FAULT, type(error).__name__, str(error))
 
 
-def target_error(error: Exception) -> TargetError:
-    """The error to raise for a read-only call that failed."""
-    result = classify(error)
+def target_error(result: Result) -> TargetError:
+    """The error to raise for a read-only call that the service turned down."""
     return TargetError(result, forbidden=result.verdict is Verdict.FAULT and plain(result.code) in DENIALS)
 
 
-def _answered(response: dict[str, dict[str, object]]) -> Result:
+def answered(response: dict[str, dict[str, object]]) -> Result:
+    """What an error reply means, as botocore parses it. Only what provably wrote nothing is anything but unknown."""
     error, status = response.get("Error", {}), response.get("ResponseMetadata", {}).get("HTTPStatusCode")
     status = status if isinstance(status, int) else 0
     code = checks.text(error.get("Code")) or str(status)

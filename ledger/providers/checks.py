@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ MISCOUNTED = Result(
 CLOSED = Result(Verdict.UNKNOWN, "ConnectionClosed", "The connection closed before the whole reply had arrived.")
 TIMED_OUT = Result(Verdict.UNKNOWN, "ReadTimeout", "The request was sent, but no reply came in time.")
 NO_CONNECTION = Result(Verdict.UNSENT, "ConnectionFailed", "No connection could be made to the destination.")
+WITHDRAWN = Result(Verdict.UNSENT, "Withdrawn", "The batch was taken back before it was sent.")
 BAD_CERTIFICATE = Result(Verdict.FAULT, "BadCertificate", "The destination's TLS certificate could not be verified.")
 
 
@@ -50,8 +52,10 @@ def already_wrapped(target: str, field: str) -> Flaw:
 
 
 def document_in(body: bytes) -> Any:
-    """A reply's JSON, or None. msgspec would refuse a whole reply over one bad character in an error message."""
-    try:
+    """A reply's JSON, or None."""
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(body)
+    try:  # Slower, but it does not refuse a whole reply over one bad character in an error message.
         return json.loads(body.decode(errors="replace"))
     except (ValueError, RecursionError):
         return None
@@ -91,7 +95,7 @@ def reply(results: Results, request_id: str = "", status: int | None = None) -> 
 
 
 def bad_certificate(error: BaseException | None) -> bool:
-    """Whether a certificate failed verification: the one TLS error that proves that nothing was sent."""
+    """Whether a connection failed because the server's certificate could not be verified."""
     from ssl import SSLCertVerificationError
 
     while error and not isinstance(error, SSLCertVerificationError):

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import Any
 
+from msgspec import json
+
 from ledger import payloads
 from ledger.errors import Flaw, Problem
 from ledger.providers import checks
@@ -37,6 +39,7 @@ class DynamoDbSettings(AwsSettings):
 class DynamoDb(AwsProvider):
     label = "Amazon DynamoDB"
     service = "dynamodb"
+    method = "batch_write_item"
     Settings = DynamoDbSettings
     target_settings = ("table", "region", "endpoint_url")
     fixed_settings = ("table",)  # Its key gives the records their groups.
@@ -92,9 +95,13 @@ class DynamoDb(AwsProvider):
             raise checks.too_large(size, self.contract.max_entry_bytes)
         return Entry(size, item["M"])
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
+    @property
+    def address(self) -> dict[str, Any]:
+        return {"RequestItems": {self.target: []}}
+
+    def encode(self, entries: Sequence[Entry]) -> bytes:
         puts = [{"PutRequest": {"Item": entry.wire}} for entry in entries]
-        return self.post("batch_write_item", {"RequestItems": {self.target: []}}, {"RequestItems": {self.target: puts}})
+        return json.encode({"RequestItems": {self.target: puts}})
 
     def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         # Success is only the absence of an item from this list, so the list must be there and make sense.
@@ -116,7 +123,7 @@ class DynamoDb(AwsProvider):
         step = min(MAX_READ, MAX_READ_BYTES // max((entry.size for entry in entries), default=1))
         for start in range(0, len(wanted), step):
             request = {"Keys": wanted[start : start + step], "ConsistentRead": True}
-            tables = self.ask("batch_get_item", "Responses", RequestItems={self.target: request})
+            tables = self.aws.read("batch_get_item", "Responses", {"RequestItems": {self.target: request}})
             try:
                 stored |= {self._key(item): respelt({"M": item})["M"] for items in tables.values() for item in items}
             except _MISSHAPEN:

@@ -4,12 +4,13 @@ PutEvents answers with success for a bus that does not exist, and the events are
 once the bus has been seen after the reply. The calls in flight share each look.
 """
 
+import asyncio
 import json
-import threading
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 from django import forms
 
 from ledger import payloads
@@ -19,12 +20,15 @@ from ledger.providers import checks
 from ledger.providers.aws import AwsProvider, AwsSettings
 from ledger.providers.aws_errors import coded_result
 from ledger.providers.base import Attributes, Contract, Entry, Message, Reply, Result, TargetError, Verdict
+from ledger.providers.event_loop import Shared
 from ledger.providers.fields import pattern_field
+from ledger.providers.transport import Deadline
 
 MAX_BYTES = 1_048_575  # "Less than 1 MB."
 FRESH = 1.0  # Seconds for which a look is good enough to send on.
 GAP = 0.1  # Seconds between looks, as DescribeEventBus has a much lower rate limit than PutEvents.
 TRIES = 3
+SLOW_LOOK = Result(Verdict.UNKNOWN, checks.TIMED_OUT.code, "The check of the bus was not answered in time.")
 LONGEST_TRACE = 500
 RESOURCES = "AWS.Resources"  # The attribute that keeps a dead letter's resources. AWS lets no real one start so.
 
@@ -55,6 +59,7 @@ class EventBridgeSettings(AwsSettings):
 class EventBridge(AwsProvider):
     label = "Amazon EventBridge"
     service = "events"
+    method = "put_events"
     Settings = EventBridgeSettings
     target_settings = ("bus", "region", "endpoint_url")
 
@@ -67,7 +72,7 @@ class EventBridge(AwsProvider):
         }
         self.heading_bytes = len(f"{settings['source']}{settings['detail_type']}".encode())
         self.deletable = self.target != "default"
-        self._looking = threading.Lock()
+        self._looking = Shared(self._describe)
         self._last_look: tuple[float, Result | None] = (float("-inf"), None)  # When it began, and what was wrong.
 
     def declare(self) -> Contract:
@@ -103,44 +108,53 @@ class EventBridge(AwsProvider):
         kind = envelope.fields.get("source"), envelope.fields.get("detail-type")
         return kind == (self.settings["source"], self.settings["detail_type"])
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
-        return self.post("put_events", {}, {"Entries": [entry.wire for entry in entries]})
+    @property
+    def address(self) -> dict[str, Any]:
+        return {}
+
+    def encode(self, entries: Sequence[Entry]) -> bytes:
+        return msgspec.json.encode({"Entries": [entry.wire for entry in entries]})
 
     def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         return checks.by_position(len(entries), response.get("Entries"), coded_result("EventId"))
 
-    def send(self, entries: Sequence[Entry]) -> Reply:
+    async def call(self, entries: Sequence[Entry], deadline: Deadline) -> Reply:
         if not self.deletable:
-            return super().send(entries)
+            return await super().call(entries, deadline)
         looked_at, problem = self._last_look
-        if (problem or time.monotonic() - looked_at > FRESH) and (problem := self._look()):
+        if (problem or time.monotonic() - looked_at > FRESH) and (problem := await self._look(deadline.connect_by)):
             verdict = problem.verdict if problem.verdict in (Verdict.FAULT, Verdict.THROTTLED) else Verdict.UNSENT
             return Reply(failure=Result(verdict, problem.code, problem.message))
-        reply = super().send(entries)
-        if any(result.verdict is Verdict.SUCCEEDED for result in reply.results) and (problem := self._confirm()):
+        reply = await super().call(entries, deadline)
+        accepted = any(result.verdict is Verdict.SUCCEEDED for result in reply.results)
+        if accepted and (problem := await self._confirm(deadline.ends)):
             message = f"EventBridge took the event, but its bus could not be found just afterwards: {problem.message}"
             doubt = Result(Verdict.UNKNOWN, "BusNotConfirmed", message)
             reply.results = [doubt if result.verdict is Verdict.SUCCEEDED else result for result in reply.results]
         return reply
 
-    def _confirm(self) -> Result | None:
-        give_up = time.monotonic() + (self.settings.get("timeout") or 10) / 2
+    async def _confirm(self, by: float) -> Result | None:
         for _ in range(TRIES):
-            problem = self._look()
-            if not problem or problem.verdict is Verdict.FAULT or time.monotonic() > give_up:
+            problem = await self._look(by)
+            if not problem or problem.verdict is Verdict.FAULT or time.monotonic() >= by:
                 break
         return problem
 
-    def _look(self) -> Result | None:
+    async def _look(self, by: float) -> Result | None:
         """What is wrong with the bus, from a look that begins no earlier than now."""
         asked_at = time.monotonic()
-        with self._looking:
-            if self._last_look[0] < asked_at:
-                time.sleep(max(0, self._last_look[0] + GAP - time.monotonic()))
-                began = time.monotonic()
-                try:
-                    self.inspect()
-                    self._last_look = began, None
-                except TargetError as error:
-                    self._last_look = began, error.result
-            return self._last_look[1]
+        try:
+            while self._last_look[0] < asked_at:
+                await self._looking.result(by)
+        except TimeoutError:
+            return SLOW_LOOK
+        return self._last_look[1]
+
+    async def _describe(self) -> None:
+        await asyncio.sleep(max(0, self._last_look[0] + GAP - time.monotonic()))
+        began, operation = time.monotonic(), self.aws.operation("describe_event_bus", {"Name": self.target})
+        try:
+            bus = await operation.fetch(Deadline(self.settings))
+            self._last_look = began, None if bus.get("Name") else checks.UNREADABLE
+        except TargetError as error:
+            self._last_look = began, error.result

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django import forms
+from msgspec import json
 
 from ledger.errors import Flaw
 from ledger.providers import checks
@@ -28,6 +29,7 @@ class FirehoseSettings(AwsSettings):
 class Firehose(AwsProvider):
     label = "Amazon Data Firehose"
     service = "firehose"
+    method = "put_record_batch"
     Settings = FirehoseSettings
     target_settings = ("stream", "region", "endpoint_url")
 
@@ -50,9 +52,13 @@ class Firehose(AwsProvider):
             raise checks.too_large(len(data), self.contract.max_entry_bytes)
         return Entry(len(data), {"Data": data})
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
+    @property
+    def address(self) -> dict[str, Any]:
+        return {"DeliveryStreamName": self.target}
+
+    def encode(self, entries: Sequence[Entry]) -> bytes:
         records = [entry.wire for entry in entries]
-        return self.post("put_record_batch", {"DeliveryStreamName": self.target}, {"Records": records})
+        return json.encode(self.address | {"Records": records})
 
     def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         return checks.by_position(len(entries), response.get("RequestResponses"), coded_result("RecordId", _failed))

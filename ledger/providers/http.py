@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any, NamedTuple
 
 import urllib3
@@ -10,11 +10,14 @@ from urllib3 import exceptions
 
 from ledger import payloads
 from ledger.providers import checks, fields
-from ledger.providers.base import DECLARED, Contract, Entry, Message, Provider, Reply, Result, TargetError, Verdict
+from ledger.providers.base import DECLARED, Contract, Entry, Message, Reply, Result, TargetError, Verdict
+from ledger.providers.event_loop import Shared, off_loop
 from ledger.providers.http_replies import ReplyReader
 from ledger.providers.http_settings import PLACEHOLDER, SECRET_PREFIX, HttpSettings, fits_header
+from ledger.providers.transport import AsyncProvider, Deadline, Endpoint, Response, header_lines
 
-MAX_REPLY_BYTES = 2**25
+DEFAULT_HEADERS = {"Content-Type": "application/json", "Accept": "application/json", "User-Agent": "BatchOps"}
+BAD_URL = Result(Verdict.FAULT, "InvalidUrl", "The destination's URL is not a usable address.")
 MAX_RETRY_AFTER = 3600
 _ID_SLOT = b"\0"  # JSON cannot hold this byte, so it can keep the entry ID's place.
 
@@ -25,7 +28,7 @@ class _Wire(NamedTuple):
     text: bytes
 
 
-class Http(Provider):
+class Http(AsyncProvider):
     label = "HTTP API"
     Settings = HttpSettings
     target_settings = ("url",)
@@ -40,14 +43,8 @@ class Http(Provider):
         self.reader = ReplyReader(settings)
         listed = fields.items(f"{settings['retryable_codes']},{settings['unknown_codes']}")
         self.known_codes = {spelt: DECLARED for code in listed for spelt in (code, code.lower(), code.upper())}
-
-    @cached_property
-    def pool(self) -> urllib3.PoolManager:
-        size, timeout = self.settings.get("concurrency") or 10, self.settings.get("timeout") or 10
-        return urllib3.PoolManager(maxsize=size, timeout=timeout, retries=False)
-
-    def close(self) -> None:
-        self.pool.clear()
+        self._endpoint: Endpoint | None = None
+        self._locating = Shared(partial(off_loop, self._locate, Endpoint))
 
     def declare(self) -> Contract:
         # Each entry counts a comma, and the last one needs none.
@@ -57,6 +54,7 @@ class Http(Provider):
         return Contract("POST", self.settings["max_entries"], room, room, matching, resend_window=window)
 
     def inspect(self) -> dict[str, Any]:
+        self._endpoint = None  # The trusted certificates are then read afresh.
         self._secret()  # There is no request that is known to be harmless.
         return {}
 
@@ -73,43 +71,38 @@ class Http(Provider):
             raise checks.too_large(size, self.contract.max_entry_bytes)
         return Entry(size, _Wire(message.event_id, message.token, text))
 
-    def send(self, entries: Sequence[Entry]) -> Reply:
-        try:
-            secret = self._secret()
-        except TargetError as error:
-            return Reply(failure=error.result)
-        headers = urllib3.HTTPHeaderDict({"Content-Type": "application/json", "Accept": "application/json"})
-        headers.update(fields.pairs(self.settings["headers"]))
-        if secret:
-            headers[self.settings["secret_header"]] = secret
-        if key_header := self.settings.get("key_header"):
-            headers[key_header] = entries[0].wire.key
+    async def call(self, entries: Sequence[Entry], deadline: Deadline) -> Reply:
         batch = b",".join([entry.wire.text.replace(_ID_SLOT, b"%d" % place) for place, entry in enumerate(entries)])
         try:
-            response, body = self._post(self.before + batch + self.after, headers)
-        except (exceptions.HTTPError, OSError) as error:
-            return Reply(failure=_transport_failure(error))
+            secret = self._secret()
+            headers = self._headers(secret, entries[0].wire.key)
+            endpoint = self._endpoint or await self._locating.result(deadline.connect_by)
+            response = await endpoint.request(headers, self.before + batch + self.after, deadline)
+        except TimeoutError:
+            return Reply(failure=checks.NO_CONNECTION)
+        except TargetError as error:
+            return Reply(failure=error.result)
         ids = [str(place) if self.id_slots else entry.wire.event_id for place, entry in enumerate(entries)]
-        results = (
-            checks.UNREADABLE if body is None else self.reader.read(response.status, checks.document_in(body), ids)
-        )
+        results = self.reader.read(response.status, checks.document_in(response.body), ids)
         reply = checks.reply(results, response.headers.get("X-Request-Id", ""), response.status)
         reply.retry_after = _retry_after(response)
         return _without(secret, reply) if secret else reply
 
-    def _post(self, body: bytes, headers: Mapping[str, str]) -> tuple[urllib3.BaseHTTPResponse, bytes | None]:
-        """The response and its body, or None for a body that is too long to read."""
-        url = self.settings["url"]
-        response = self.pool.request("POST", url, body=body, headers=headers, redirect=False, preload_content=False)
-        content = bytearray()
-        for chunk in response.stream():
-            content += chunk
-            if len(content) > MAX_REPLY_BYTES:
-                response.close()
-                response.release_conn()
-                return response, None
-        response.release_conn()
-        return response, bytes(content)
+    def _headers(self, secret: str, key: str) -> bytes:
+        headers = urllib3.HTTPHeaderDict(DEFAULT_HEADERS)
+        headers.update(fields.pairs(self.settings["headers"]))
+        if secret:
+            headers[self.settings["secret_header"]] = secret
+        if key_header := self.settings.get("key_header"):
+            headers[key_header] = key
+        return header_lines(headers)
+
+    def _locate(self) -> Endpoint:
+        try:
+            self._endpoint = endpoint = Endpoint(urllib3.util.parse_url(self.settings["url"]).url)
+        except ValueError:
+            raise TargetError(BAD_URL) from None
+        return endpoint
 
     def _secret(self) -> str:
         name = self.settings["secret_env"]
@@ -120,19 +113,10 @@ class Http(Provider):
         return secret
 
 
-def _transport_failure(error: Exception) -> Result:
-    if isinstance(error, exceptions.NewConnectionError | exceptions.ConnectTimeoutError):
-        return checks.NO_CONNECTION
-    if isinstance(error, exceptions.LocationValueError):
-        return Result(Verdict.FAULT, "InvalidUrl", "The destination's URL is not a usable address.")
-    if isinstance(error, exceptions.ReadTimeoutError):
-        return checks.TIMED_OUT
-    return checks.BAD_CERTIFICATE if checks.bad_certificate(error) else checks.CLOSED
-
-
-def _retry_after(response: urllib3.BaseHTTPResponse) -> float:
+def _retry_after(response: Response) -> float:
+    header = response.headers.get("Retry-After")
     try:
-        return min(urllib3.Retry().get_retry_after(response) or 0, MAX_RETRY_AFTER)
+        return min(urllib3.Retry().parse_retry_after(header), MAX_RETRY_AFTER) if header else 0
     except (exceptions.InvalidHeader, ValueError, OverflowError):
         return 0
 

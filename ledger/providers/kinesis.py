@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from django import forms
+from msgspec import json
 
 from ledger import payloads
 from ledger.errors import Flaw
@@ -41,12 +42,13 @@ class KinesisSettings(AwsSettings):
 class Kinesis(AwsProvider):
     label = "Amazon Kinesis"
     service = "kinesis"
+    method = "put_records"
     Settings = KinesisSettings
     target_settings = ("stream", "region", "endpoint_url")
     fixed_settings = ("group_field", "ordered")
 
     @property
-    def stream(self) -> dict[str, Any]:
+    def address(self) -> dict[str, Any]:
         return {"StreamARN" if self.target.startswith("arn:") else "StreamName": self.target}
 
     def declare(self) -> Contract:
@@ -54,7 +56,7 @@ class Kinesis(AwsProvider):
         return Contract("PutRecords", 500, 10 * MIB, limit, "position", ordered=bool(self.settings.get("ordered")))
 
     def inspect(self) -> dict[str, Any]:
-        summary = self.ask("describe_stream_summary", "StreamDescriptionSummary", **self.stream)
+        summary = self.ask("describe_stream_summary", "StreamDescriptionSummary", **self.address)
         if self.contract.ordered and summary.get("RecordDistributionStrategy") == "AUTO":
             raise unusable("KeysIgnored", "This stream ignores partition keys, so it cannot keep a key in order.")
         size = summary.get("MaxRecordSizeInKiB")
@@ -71,8 +73,8 @@ class Kinesis(AwsProvider):
             raise checks.too_large(size, self.contract.max_entry_bytes)
         return Entry(size, {"Data": data, "PartitionKey": key})
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
-        return self.post("put_records", self.stream, {"Records": [entry.wire for entry in entries]})
+    def encode(self, entries: Sequence[Entry]) -> bytes:
+        return json.encode(self.address | {"Records": [entry.wire for entry in entries]})
 
     def results(self, response: dict[str, Any], entries: Sequence[Entry]) -> checks.Results:
         return checks.by_position(len(entries), response.get("Records"), coded_result("SequenceNumber"))

@@ -6,10 +6,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from ledger.consumer import unwrap
-from ledger.providers import checks
+from ledger.providers import aws_query, checks
 from ledger.providers.base import Contract, Entry, Message
 from ledger.providers.fields import pattern_field
-from ledger.providers.messaging import Messaging, MessagingSettings, attribute_value
+from ledger.providers.messaging import Messaging, MessagingSettings
+from ledger.providers.transport import Response
 
 DEFAULT_BYTES = 262_144
 SUBJECT = "AWS.Subject"  # The attribute that keeps a dead letter's subject. AWS lets no real one start so.
@@ -30,6 +31,7 @@ class SnsSettings(MessagingSettings):
 class Sns(Messaging):
     label = "Amazon SNS"
     service = "sns"
+    method = "publish_batch"
     body_key = "Message"
     Settings = SnsSettings
     target_settings = ("topic_arn", "region", "endpoint_url")
@@ -54,14 +56,24 @@ class Sns(Messaging):
         entry.wire["Subject"] = subject
         return entry
 
-    def request(self, entries: Sequence[Entry]) -> Any:
-        batch = [{"Id": str(position), **entry.wire} for position, entry in enumerate(entries)]
-        for item in batch:
-            if attributes := item.get("MessageAttributes"):
-                item["MessageAttributes"] = {name: _for_boto3(value) for name, value in attributes.items()}
-        return self.client.publish_batch(TopicArn=self.target, PublishBatchRequestEntries=batch)
+    @property
+    def address(self) -> dict[str, Any]:
+        return {"TopicArn": self.target}
 
+    def encode(self, entries: Sequence[Entry]) -> bytes:
+        fields = {"Action": "PublishBatch", "Version": "2010-03-31", "TopicArn": self.target}
+        for position, entry in enumerate(entries):
+            member = f"PublishBatchRequestEntries.member.{position + 1}."
+            fields[member + "Id"] = str(position)
+            for name, value in entry.wire.items():
+                if name == "MessageAttributes":
+                    fields.update(aws_query.attribute_fields(member + name, value))
+                else:
+                    fields[member + name] = value
+        return aws_query.form(fields)
 
-def _for_boto3(attribute: dict[str, str]) -> dict[str, Any]:
-    """The attribute with any binary value as bytes, since boto3 applies base64 itself."""
-    return {**attribute, "BinaryValue": attribute_value(attribute)} if "BinaryValue" in attribute else attribute
+    def decode(self, response: Response) -> dict[str, Any]:
+        lists = aws_query.lists_in(response.body, "PublishBatchResult")
+        for item in lists.get("Failed", ()):
+            item["SenderFault"] = item.get("SenderFault") == "true"
+        return lists

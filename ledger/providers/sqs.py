@@ -4,20 +4,17 @@ import os
 from collections.abc import Sequence
 from hashlib import md5
 from typing import Any
-from urllib.parse import urlsplit
+
+from msgspec import json
 
 from ledger.providers import checks
+from ledger.providers.aws_hosts import queue_region, region_in, wrong_region
 from ledger.providers.base import Attributes, Contract, Entry, Message, Result, Verdict
 from ledger.providers.fields import UrlField
 from ledger.providers.messaging import Messaging, MessagingSettings, attribute_value
 
 MAX_BYTES = 1_048_576
-AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".amazonaws.eu", ".api.aws")
 MISMATCH = Result(Verdict.UNKNOWN, "ChecksumMismatch", "The queue stored a message whose checksum is not this one's.")
-
-
-def on_aws(url: str) -> bool:
-    return (urlsplit(url).hostname or "").endswith(AWS_DOMAINS)
 
 
 class SqsSettings(MessagingSettings):
@@ -28,16 +25,22 @@ class SqsSettings(MessagingSettings):
 
     def clean(self) -> None:
         super().clean()
-        url = self.cleaned_data.get("queue_url")
+        url, region = self.cleaned_data.get("queue_url"), self.cleaned_data.get("region")
+        if not url:
+            return
         redirected = os.environ.get("AWS_ENDPOINT_URL") or os.environ.get("AWS_ENDPOINT_URL_SQS")
-        # boto3 ignores the host in a queue's URL, and would call AWS itself.
-        if url and not on_aws(url) and self.cleaned_data.get("endpoint_url") == "" and not redirected:
+        if not queue_region(url) and self.cleaned_data.get("endpoint_url") == "" and not redirected:
             self.add_error("endpoint_url", "The queue's URL is not one of AWS's, so give its server's address here.")
+        if region and (problem := wrong_region(url, region)):
+            self.add_error("region", problem)
+        elif region == "" and not region_in(url):  # queue.amazonaws.com is in a region that it does not name.
+            self.cleaned_data["region"] = queue_region(url)
 
 
 class Sqs(Messaging):
     label = "Amazon SQS"
     service = "sqs"
+    method = "send_message_batch"
     body_key = "MessageBody"
     Settings = SqsSettings
     target_settings = ("queue_url", "region", "endpoint_url")
@@ -58,9 +61,13 @@ class Sqs(Messaging):
             }
         return entry
 
-    def request(self, entries: Sequence[Entry]) -> dict[str, Any]:
+    @property
+    def address(self) -> dict[str, Any]:
+        return {"QueueUrl": self.target}
+
+    def encode(self, entries: Sequence[Entry]) -> bytes:
         batch = [{"Id": str(position), **entry.wire} for position, entry in enumerate(entries)]
-        return self.post("send_message_batch", {"QueueUrl": self.target}, {"Entries": batch})
+        return json.encode({"QueueUrl": self.target, "Entries": batch})
 
     def accepted(self, item: dict[str, Any], entry: Entry) -> Result:
         if item.get("MD5OfMessageBody") != _digest(entry.wire["MessageBody"].encode()):

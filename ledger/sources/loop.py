@@ -44,11 +44,11 @@ class Loop:
         try:
             if self.source.policy.dead_letter:
                 arrivals.take_conflicts(self.source)
-            with self.calls.pool:
-                self._step(Answers(), keep_going())
-                while self.calls:
-                    self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
+            self._step(Answers(), keep_going())
+            while self.calls:
+                self._step(self.calls.collect(LOOK_EVERY), keep_going() and time.monotonic() < ends)
         finally:  # Even after an error, so that a broken source does not keep the others from their turns.
+            self.calls.finish()
             now, active_at = timezone.now(), self.source.active_at
             self.sources.update(due_at=now + (BUSY_REST if active_at and now - active_at < RECENT else IDLE_REST))
 
@@ -86,19 +86,16 @@ class Loop:
 
     def _receive(self, uncommitted: int) -> None:
         source, now = self.source, timezone.now()
-        if len(self.calls.receiving) >= self.width or (source.retry_at and source.retry_at > now):
+        if self.calls.receiving >= self.width or (source.retry_at and source.retry_at > now):
             return
-        room = schedule.room(source, now) - uncommitted - sum(self.calls.receiving.values())
-        while room > 0 and len(self.calls.receiving) < self.width:
-            self.calls.receive(source, min(room, MOST_ENTRIES))
-            room -= MOST_ENTRIES
+        room = schedule.room(source, now) - uncommitted - self.calls.expected
+        sizes = [min(left, MOST_ENTRIES) for left in range(room, 0, -MOST_ENTRIES)[: self.width - self.calls.receiving]]
+        self.calls.receive(source, sizes)
 
     def _look(self, answers: Answers) -> tuple[list[acknowledging.Waiting], list[acknowledging.Waiting]]:
         """What to delete and to extend. It is read outside the transaction, and less often where that is slow."""
-        # Calls queue behind the pool, so that deletes, which come in bursts, keep up with receives.
-        most = (
-            4 * self.source.policy.concurrency - len(self.calls.deleting) - len(self.calls.extending)
-        ) * MOST_ENTRIES
+        # More than can run at once, so that deletes, which come in bursts, keep up with receives.
+        most = (4 * self.source.policy.concurrency - self.calls.acknowledging) * MOST_ENTRIES
         began, now = time.monotonic(), timezone.now()
         if most <= 0 or began < self.next_look:
             return [], []

@@ -1,6 +1,5 @@
 """Reads an SQS queue: receive, delete, and extend visibility. Each method makes one request."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -12,9 +11,11 @@ from msgspec import Struct
 
 from ledger.models import Source
 from ledger.providers import checks
-from ledger.providers.aws import make_client
-from ledger.providers.aws_errors import failed_by_id, target_error
+from ledger.providers.aws_calls import Service
+from ledger.providers.aws_errors import failed_by_id
 from ledger.providers.base import Attributes, Result, TargetError, Verdict
+from ledger.providers.event_loop import run
+from ledger.providers.transport import Deadline
 
 MOST_ENTRIES = 10
 LONGEST_HIDDEN = 12 * 3600  # Seconds from a receive, however often its visibility is extended.
@@ -64,24 +65,24 @@ class _Received(Struct, rename="pascal"):
 
 
 class QueueReader:
-    """A client for one queue, shared by threads. `settings` holds queue_url, and what `make_client` takes."""
+    """A client for one queue, whose coroutines run on the event loop. `settings`: queue_url, and those of `Service`."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self.settings, self.url = settings, settings["queue_url"]
-        self._client: Any = None
-        self._lock = threading.Lock()
+        self.settings, self.address = settings, {"QueueUrl": settings["queue_url"]}
+        self.aws = Service("sqs", settings, settings["queue_url"])
 
     def visibility(self) -> int:
-        """The queue's own visibility timeout. Raises TargetError."""
+        """Checks the queue, with credentials read afresh, and returns its visibility timeout. Raises TargetError."""
+        self.aws.reload()
         return self._number("VisibilityTimeout", 30)
 
     def hidden(self) -> int:
         """About how many messages have been received and not deleted. Raises TargetError."""
         return self._number("ApproximateNumberOfMessagesNotVisible", 0)
 
-    def receive(self, most: int, visibility: int, wait: int) -> list[QueueMessage]:
+    async def receive(self, most: int, visibility: int, wait: int) -> list[QueueMessage]:
         """Up to `most` messages, each hidden for `visibility` seconds. Raises TargetError."""
-        response = self._call(
+        response = await self._call(
             "receive_message",
             MaxNumberOfMessages=most,
             VisibilityTimeout=visibility,
@@ -97,60 +98,38 @@ class QueueReader:
             raise TargetError(DAMAGED)
         return messages
 
-    def delete(self, handles: Sequence[str]) -> Sequence[Result]:
-        return self._batch("delete_message_batch", [{"ReceiptHandle": handle} for handle in handles])
+    async def delete(self, handles: Sequence[str]) -> Sequence[Result]:
+        return await self._batch("delete_message_batch", [{"ReceiptHandle": handle} for handle in handles])
 
-    def extend(self, seconds: Sequence[tuple[str, int]]) -> Sequence[Result]:
+    async def extend(self, seconds: Sequence[tuple[str, int]]) -> Sequence[Result]:
         """Hides the message of each handle for that many seconds from now."""
         entries = [{"ReceiptHandle": handle, "VisibilityTimeout": span} for handle, span in seconds]
-        return self._batch("change_message_visibility_batch", entries)
+        return await self._batch("change_message_visibility_batch", entries)
 
     def _number(self, name: str, default: int) -> int:
-        attributes = self._call("get_queue_attributes", AttributeNames=["All"]).get("Attributes")
+        attributes = run(self._call("get_queue_attributes", AttributeNames=["All"])).get("Attributes")
         if not isinstance(attributes, dict):
             raise TargetError(checks.UNREADABLE)
         value = checks.text(attributes.get(name))
         return int(value) if value.isdecimal() else default
 
-    def _batch(self, method: str, entries: Sequence[dict[str, Any]]) -> Sequence[Result]:
+    async def _batch(self, method: str, entries: Sequence[dict[str, Any]]) -> Sequence[Result]:
         """A result for each entry, also when the whole call fails."""
         sent = {str(position): entry for position, entry in enumerate(entries)}
         try:
-            response = self._call(method, Entries=[{"Id": key, **entry} for key, entry in sent.items()])
+            response = await self._call(method, Entries=[{"Id": key, **entry} for key, entry in sent.items()])
         except TargetError as error:
             return [error.result] * len(entries)
         found = [(item.get("Id"), DONE) for item in checks.objects(response.get("Successful"))]
         return checks.by_id(sent, found + failed_by_id(response))
 
-    def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
-        try:
-            response = getattr(self._connect(), method)(QueueUrl=self.url, **parameters)
-        except Exception as error:
-            raise target_error(error) from error
-        document = checks.document_in(response["Body"])
-        if not isinstance(document, dict):
-            raise TargetError(checks.UNREADABLE)
-        return document
-
-    def _connect(self) -> Any:
-        with self._lock:
-            if self._client is None:
-                connections = 2 * self.settings.get("concurrency", 1)  # For receives, and as many for the rest.
-                self._client = make_client(
-                    "sqs", self.settings, self.url, parameter_validation=False, max_pool_connections=connections
-                )
-                self._client.meta.events.register("before-parse.sqs", _take_body)
-            return self._client
-
-
-def _take_body(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: Any) -> None:
-    """A botocore hook that hands over the reply unparsed, as botocore is slow and would decode binary values."""
-    if response_dict["status_code"] < 300:
-        customized_response_dict["Body"], response_dict["body"] = response_dict["body"], b""
+    async def _call(self, method: str, **parameters: Any) -> dict[str, Any]:
+        body = msgspec.json.encode(self.address | parameters)
+        return await self.aws.operation(method, self.address).fetch(Deadline(self.settings), body)
 
 
 def reader_for(source: Source) -> QueueReader:
-    """The source's reader. It is shared while the settings stay the same, so that connections stay open."""
+    """The source's reader. It is shared while the settings stay the same, so that its calls are planned once."""
     return _reader(msgspec.json.encode(source.settings))
 
 

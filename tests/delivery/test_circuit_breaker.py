@@ -1,4 +1,5 @@
 import pytest
+from botocore.auth import SigV4Auth
 from django.urls import reverse
 
 from ledger.delivery import circuit_breaker, claim
@@ -55,9 +56,13 @@ def test_a_probe_reads_the_credentials_again(destination, submit, drain, sandbox
     sandbox.outage("bad_credentials")
     assert drain(hold_wait=0.1)
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "rotated")
+    signed, scope = [], SigV4Auth.scope
+    monkeypatch.setattr(
+        SigV4Auth, "scope", lambda auth, it: signed.append(auth.credentials.access_key) or scope(auth, it)
+    )
     sandbox.outage(None)
     assert drain() == []
-    assert "=rotated" in added.provider.client.generate_presigned_url("list_queues")
+    assert signed[-1] == "rotated"
 
 
 def test_drain_gives_up_on_a_hold_that_lasts(destination, submit, drain, sandbox):

@@ -11,6 +11,7 @@ from ledger.delivery.claim import claim
 from ledger.delivery.loop import deliver
 from ledger.destinations import manage
 from ledger.models import Attempt, Batch, Record
+from ledger.providers.sqs import Sqs
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
 from ledger.transitions.settling import settle
@@ -152,11 +153,12 @@ def test_a_batch_that_is_too_late_is_not_sent(destination, submit, sandbox):
 def test_only_a_few_idle_destinations_keep_their_connections(destination, submit, monkeypatch):
     monkeypatch.setattr(loop, "MOST_IDLE", 2)
     added = [destination(f"d{n}", linger=0) for n in range(4)]
-    clients = {each: each.provider.client for each in added}
+    closed = []
+    monkeypatch.setattr(Sqs, "close", lambda provider: closed.append(provider))
     for each in added:
         submit(each, orders(1))
         deliver(each.pk, lambda: True)
-    assert [each.provider.client is clients[each] for each in added] == [False, False, True, True]
+    assert [each.provider in closed for each in added] == [True, True, False, False]
     assert states() == {"succeeded": 4}
 
 

@@ -3,13 +3,11 @@
 import botocore.session
 import pytest
 from botocore import exceptions as boto
-from botocore.auth import SigV4Auth
-from botocore.awsrequest import AWSRequest
-from botocore.credentials import Credentials
 
 from ledger.providers import provider_class
-from ledger.providers.aws import make_client, region_in
-from ledger.providers.aws_errors import classify, failed_entry
+from ledger.providers.aws import make_client
+from ledger.providers.aws_errors import answered, failed_entry
+from ledger.providers.aws_hosts import region_in
 from ledger.providers.base import TargetError, Verdict
 from tests.providers.kinds import AWS, body, build, form, make, send
 
@@ -40,20 +38,6 @@ def test_the_environment_cannot_turn_retries_on(sandbox, monkeypatch):
     assert sandbox.accepted() == ["x"]
 
 
-def test_the_signature_covers_the_body_that_is_sent(sandbox):
-    provider, sent = make(sandbox, "sqs"), []
-    provider.client.meta.events.register("before-send", lambda request, **_: sent.append(request))
-    send(provider, body("a"))
-    headers = {name: value.decode() if isinstance(value, bytes) else value for name, value in sent[0].headers.items()}
-    signed = headers["Authorization"].split("SignedHeaders=")[1].split(",")[0].split(";")
-    again = AWSRequest("POST", sent[0].url, {n: v for n, v in headers.items() if n.lower() in signed}, sent[0].body)
-    again.context["timestamp"] = headers["X-Amz-Date"]
-    signer = SigV4Auth(Credentials("test", "test"), "sqs", "us-east-1")
-    signature = signer.signature(signer.string_to_sign(again, signer.canonical_request(again)), again)
-    assert b"MessageBody" in sent[0].body
-    assert headers["Authorization"].endswith(signature)
-
-
 @pytest.mark.parametrize("kind", AWS)
 def test_only_a_denied_read_that_sending_can_do_without_is_forbidden(sandbox, kind):
     provider = make(sandbox, kind)
@@ -82,22 +66,6 @@ def test_missing_credentials_are_the_destinations_fault(sandbox, monkeypatch, se
         provider.inspect()
 
 
-def test_a_failure_while_fetching_credentials_is_neither_doubt_nor_a_send_only_policy(sandbox):
-    def deny(**_):
-        raise boto.ClientError({"Error": {"Code": "AccessDenied"}, "ResponseMetadata": {"HTTPStatusCode": 403}}, "Role")
-
-    def time_out(**_):
-        raise boto.ReadTimeoutError(endpoint_url="the token service")
-
-    for fetch in (deny, time_out):
-        provider = make(sandbox, "sqs")
-        provider.client.meta.events.register("before-sign", fetch)
-        assert send(provider, body("a")).failure.verdict == Verdict.FAULT
-        with pytest.raises(TargetError) as raised:
-            provider.inspect()
-        assert not raised.value.forbidden
-
-
 @pytest.mark.parametrize(
     ("status", "code", "verdict"),
     [
@@ -116,13 +84,7 @@ def test_a_failure_while_fetching_credentials_is_neither_doubt_nor_a_send_only_p
     ],
 )
 def test_whole_call_errors(status, code, verdict):
-    error = boto.ClientError({"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}, "Send")
-    assert classify(error).verdict == verdict
-
-
-@pytest.mark.parametrize("error", [boto.SSLError(endpoint_url="", error=""), boto.ProxyConnectionError(proxy_url="")])
-def test_errors_that_only_sound_unsent_are_unknown(error):
-    assert classify(error).verdict == Verdict.UNKNOWN
+    assert answered({"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}).verdict == verdict
 
 
 @pytest.mark.parametrize(

@@ -175,7 +175,7 @@ def test_a_reply_cut_short_is_unknown(api):
 
 @pytest.mark.parametrize("status", [200, 400])
 def test_an_endless_reply_is_given_up(api, monkeypatch, status):
-    monkeypatch.setattr("ledger.providers.http.MAX_REPLY_BYTES", 10)
+    monkeypatch.setattr("ledger.providers.transport.MAX_REPLY_BYTES", 10)
     assert send(api.provider([{"status": "ok"}], status, matching="position"), "{}").failure.code == "UnreadableReply"
 
 

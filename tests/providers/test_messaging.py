@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ledger.errors import Flaw
+from ledger.providers.aws import make_client
 from ledger.providers.base import RECEIPT_ATTRIBUTE, Verdict
 from ledger.providers.sqs import attributes_digest
 from tests.providers.kinds import body, entry, make, send, verdicts
@@ -127,6 +128,8 @@ def test_we_refuse_just_what_the_queue_refuses(sandbox):
             assert verdicts(provider.send([entry(provider, message, attributes=attributes)])) == [Verdict.SUCCEEDED]
         except Flaw:
             raw = {"Id": "0", "MessageBody": message, "MessageAttributes": attributes}
-            assert "Failed" in provider.client.send_message_batch(QueueUrl=provider.target, Entries=[raw])
+            assert "Failed" in make_client("sqs", provider.settings).send_message_batch(
+                QueueUrl=provider.target, Entries=[raw]
+            )
 
     check()

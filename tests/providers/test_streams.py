@@ -27,7 +27,6 @@ def test_a_stream_named_by_arn_gives_its_own_record_limit(sandbox):
     sandbox.configure("orders", max_bytes=2 * 2**20)
     provider = make(sandbox, "kinesis", stream="arn:aws:kinesis:eu-west-1:123456789012:stream/orders", region="")
     assert verdicts(send(provider, "x" * (2 * 2**20 - 2))) == [Verdict.SUCCEEDED]
-    assert provider.client.meta.region_name == "eu-west-1"
 
 
 @pytest.mark.parametrize(("delimiter", "stored"), [("newline", "é\n"), ("none", "é")])

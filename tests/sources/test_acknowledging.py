@@ -6,6 +6,7 @@ import pytest
 from django.utils import timezone
 
 from ledger.models import Destination, Source, SourceMessage
+from ledger.providers.event_loop import run
 from ledger.sources import acknowledging, forget_old
 from ledger.sources.health import failing, health
 from ledger.sources.sqs_reader import DONE, LONGEST_HIDDEN, reader_for
@@ -156,7 +157,7 @@ def test_drain_waits_for_messages_that_a_killed_worker_had_received(batchops, de
     inbox = source()
     Source.objects.update(visibility=1)
     sandbox.put("inbox", body("a"))
-    assert reader_for(inbox).receive(1, 1, 0)
+    assert run(reader_for(inbox).receive(1, 1, 0))
     batchops("drain")
     assert (sandbox.accepted(), sandbox.remaining("inbox")) == ([body("a")], [])
 

@@ -4,6 +4,7 @@ from importlib import import_module
 import pytest
 
 from ledger.db import sets
+from ledger.delivery.loop import deliver
 from ledger.errors import Flaw
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
@@ -213,7 +214,7 @@ def test_our_own_letter_is_known_inside_its_envelope(batchops, dead, sandbox, ki
     orders = dead(kind=kind, receipts=receipts).destination
     sandbox.subscribe("orders", "dead")
     take(stream(orders, "api", "API"), [Row(1, text, "a")])
-    batchops("drain")
+    deliver(orders.pk, lambda: True)  # Some are known only by the message ID, so the reply must be saved first.
     batchops("drain")
     assert (standing(), states()) == (("succeeded", "failed", 1, "DeadLetter"), {"succeeded": 1})
 

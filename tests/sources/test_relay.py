@@ -10,6 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from ledger.models import Record, Rejection, Revision, SourceMessage, Tally
+from ledger.providers.event_loop import run
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
 from ledger.sources import arrivals, relay, schedule
@@ -103,7 +104,7 @@ def test_a_redelivery_brings_only_a_new_handle(batchops, orders, source, sandbox
 def test_a_slow_worker_does_not_put_back_an_older_handle(orders, source, sandbox):
     inbox = source()
     sandbox.put("inbox", body("a"))
-    [late] = reader_for(inbox).receive(1, 0, 0)
+    [late] = run(reader_for(inbox).receive(1, 0, 0))
     turn(inbox)
     arrivals.commit(inbox, arrivals.examine(inbox, [(late, timezone.now())]), timezone.now())
     assert inbox.waiting.get().receives == 2
@@ -112,7 +113,7 @@ def test_a_slow_worker_does_not_put_back_an_older_handle(orders, source, sandbox
 def test_a_conflict_redelivered_after_its_deletion_is_not_rejected_again(orders, source, sandbox):
     inbox = source(acknowledge="recorded")
     sandbox.put("inbox", body("a"), body("a", "other"))
-    _, late = reader_for(inbox).receive(2, 0, 0)
+    _, late = run(reader_for(inbox).receive(2, 0, 0))
     turn(inbox)
     turn(inbox)
     assert sandbox.remaining("inbox") == []
@@ -232,7 +233,7 @@ def test_a_commit_costs_the_same_queries_for_any_number_of_messages(orders, sour
     inbox, costs = source(), []
     for step, count in enumerate((1, 1, 10)):
         sandbox.put("inbox", *(body(f"{step}-{n}") for n in range(count)))
-        received = [(message, timezone.now()) for message in reader_for(inbox).receive(10, 30, 0)]
+        received = [(message, timezone.now()) for message in run(reader_for(inbox).receive(10, 30, 0))]
         with CaptureQueriesContext(connection) as queries:
             arrivals.commit(inbox, arrivals.examine(inbox, received), timezone.now())
         costs.append(len(queries))

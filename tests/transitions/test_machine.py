@@ -12,10 +12,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run
 
 from ledger.db import sets
-from ledger.delivery.circuit_breaker import WITHDRAWN
 from ledger.maintenance.verify import verify
 from ledger.models import Batch, History, State, Tally
 from ledger.providers.base import Reply, Verdict
+from ledger.providers.checks import WITHDRAWN
 from ledger.transitions import verbs
 from ledger.transitions.evidence import mark_silent
 from ledger.transitions.settling import abandon_overdue, results_of
