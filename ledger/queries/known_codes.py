@@ -32,6 +32,8 @@ OURS = {
     "Unpreparable": "The record could not be put into a request.",
     # Calls that fail.
     "ConnectionFailed": "No connection could be made to the destination.",
+    "ProxyFailed": "The proxy could not be reached, or refused to connect.",
+    "InvalidHeader": "A header or a credential holds a character that HTTP forbids.",
     "ConnectionClosed": "The connection closed before the whole reply had arrived.",
     "BadCertificate": "The destination's TLS certificate could not be verified.",
     "ReadTimeout": "The request was sent, but no reply came in time.",
