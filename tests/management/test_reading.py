@@ -50,15 +50,16 @@ def test_one_line_with_no_header_is_refused(destination, run):
 
 
 @pytest.mark.parametrize(
-    ("form", "cell", "why"),
+    ("rule", "cell", "why"),
     [
-        ("date", "01/02/2026", "day and month could be either way round"),
-        ("date", "31/01/26", "year has only two digits"),
-        ("date-time", "2026-01-31 09:30", "no time zone"),
+        ({"format": "date"}, "01/02/2026", "day and month could be either way round"),
+        ({"format": "date"}, "31/01/26", "year has only two digits"),
+        ({"format": "date-time"}, "2026-01-31 09:30", "no time zone"),
+        ({"type": "number"}, '"1,500"', "thousands or decimals"),
     ],
 )
-def test_an_ambiguous_date_is_invalid_and_says_so(destination, run, form, cell, why):
-    destination(schema=json.dumps({"properties": {"due": {"type": "string", "format": form}}}))
+def test_an_ambiguous_cell_is_invalid_and_says_so(destination, run, rule, cell, why):
+    destination(schema=json.dumps({"properties": {"due": {"type": "string", **rule}}}))
     run("submit", f"id,due\n1,{cell}\n".encode())
     record = Record.objects.get()
     assert (record.state, record.error_field) == ("invalid", "due") and why in record.error_message

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ledger.errors import Flaw
-from ledger.intake.files import dates, typed
+from ledger.intake.files import typed
 from ledger.intake.files.header import Record, column_names
 from ledger.payloads import dump
 
@@ -53,11 +53,7 @@ class Columns:
         return dump({heading: cell for heading, cell in zip(self.headings, cells, strict=False) if heading})
 
     def explain(self, flaw: Flaw, document: dict[str, Any]) -> Flaw:
-        """Says so where a field failed the schema because its date has two meanings."""
-        wanted, value = typed.date_format(self.types.get(flaw.field, set())), document.get(flaw.field)
-        try:
-            if wanted and isinstance(value, str):
-                dates.convert(value.strip(), wanted)
-        except dates.Ambiguous as why:
-            return Flaw(flaw.code, f"{flaw.field}: {why}", flaw.field)
-        return flaw
+        """Says so where a field failed the schema because its cell has two meanings."""
+        value = document.get(flaw.field)
+        why = isinstance(value, str) and typed.ambiguity(value.strip(), self.types.get(flaw.field, set()))
+        return Flaw(flaw.code, f"{flaw.field}: {why}", flaw.field) if why else flaw

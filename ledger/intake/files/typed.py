@@ -57,8 +57,18 @@ def type_of(value: Any) -> str:
     return _TYPE_NAMES.get(type(value), "number")
 
 
-def date_format(types: set[str]) -> str:
-    return next((form for form in (dates.DATE, dates.DATE_TIME) if form in types), "")
+def ambiguity(text: str, types: set[str]) -> str:
+    """Why a cell stayed text, if that is because it has two meanings."""
+    if "string" in types:
+        return ""
+    if types & {"integer", "number"} and _TWO_READINGS.fullmatch(text):
+        return "the number is ambiguous, as its mark could separate thousands or decimals. Write it as 1234 or 1.2340"
+    try:
+        for form in types & {dates.DATE, dates.DATE_TIME}:
+            dates.convert(text, form)
+    except dates.Ambiguous as why:
+        return str(why)
+    return ""
 
 
 def _parts(rule: Any, root: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
