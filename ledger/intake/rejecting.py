@@ -110,6 +110,8 @@ def close_fixed(imported: Import, accepted: Sequence[Accepted]) -> None:
     hashes = {value for row, _ in accepted for value in hashes_of(row)}
     hashes.update(digest(dump(row.cells)) for row, _ in accepted if row.cells)  # It may have had another header.
     ids = list(_named(imported, [row.key for row, _ in accepted if row.key]).values())
+    if ids:  # Release 0.1.0 may have rejected the same row more than once.
+        hashes.update(filter(None, Rejection.objects.filter(id__among=ids).values_list("hash", flat=True)))
     for column, values in (("hash", hashes), ("event_id", {event_id for _, event_id in accepted if event_id})):
         if values:
             chosen, listed = sets.among(column, values)
