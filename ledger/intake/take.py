@@ -90,13 +90,14 @@ class Examiner:
 
     def _examine(self, row: Row) -> Examined:
         try:
-            document = self._document(row)
+            # A payload that its reader has parsed, or written, is valid JSON and therefore storable.
+            document = self._document(row) if row.document is None or row.error else row.document
             event_id = self.event_id(row, document)
         except Flaw as flaw:
             return Examined(
                 row, Taken(REJECTED, storable(row.event_id, LONGEST_EVENT_ID), None, flaw.code, flaw.message)
             )
-        attributes = row.attributes_text
+        attributes = row.attributes_text if row.attributes else ""
         findings = self.checks.examine(event_id, row.payload, document, row.attributes, row.group)
         if findings.flaw and row.columns:
             findings.flaw = row.columns.explain(findings.flaw, document)
@@ -109,7 +110,7 @@ class Examiner:
         if "\0" in row.payload or (not row.payload.isascii() and UNSTORABLE.search(row.payload)):
             raise Flaw("BadRow", "It holds a NUL or half of a surrogate pair, which cannot be stored.")
         try:
-            return payloads.parse(row.payload) if row.document is None else row.document
+            return payloads.parse(row.payload)
         except Flaw:
             if row.event_id:  # A relayed body need not be JSON.
                 return None
@@ -119,7 +120,8 @@ class Examiner:
         event_id = row.event_id
         if not event_id:
             field = self._id_field(document)
-            if not (event_id := payloads.text_at(document, field).strip()):
+            value = document.get(field)  # Nearly always text, which needs no search.
+            if not (event_id := (value if type(value) is str else payloads.text_at(document, field)).strip()):
                 raise Flaw("NoEventId", f"The field '{field}' must hold the event ID, as text or a number.")
         if len(event_id) > LONGEST_EVENT_ID or (not event_id.isprintable() and UNSTORABLE.search(event_id)):
             raise Flaw("BadEventId", f"An event ID has at most {LONGEST_EVENT_ID} characters, and no NUL.")

@@ -33,7 +33,7 @@ class Columns:
 
     def render(self, cells: list[str]) -> tuple[str, dict[str, Any]]:
         """The payload, as text and parsed."""
-        document: dict[str, Any] = dict(zip(self.names, cells, strict=False))
+        document: dict[str, Any] = dict(zip(self.names, cells))  # noqa: B905 (a keyword slows each row)
         if self.unnamed:
             del document[""]
         if not self.converters:

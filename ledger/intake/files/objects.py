@@ -52,7 +52,7 @@ class Lines(Objects):
                 elif len(line) == longest:
                     while (rest := stream.readline(BLOCK)) and rest[-1] != "\n":
                         pass
-                if too_long(line) or (line and not line.isspace()):
+                if (line and not line.isspace()) or too_long(line):
                     yield number, line
 
 

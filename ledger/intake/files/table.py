@@ -55,11 +55,15 @@ class Table(Reading):
         columns, render = self.columns, self.columns.render
         for line, cells, key in self._body():
             if error := self._fault(cells):
-                row = Row(line, dump(cells), self._certain_id(cells), error, cells=cells, key=key)
+                payload, document = dump(cells), None
             else:
                 payload, document = render(cells)
-                row = Row(line, payload, document=document, cells=cells, columns=columns, key=key)
-            yield oversized(line, row.payload, self._certain_id(cells), key) if too_long(row.payload) else row
+            if too_long(payload):
+                yield oversized(line, payload, self._certain_id(cells), key)
+            elif error:
+                yield Row(line, payload, self._certain_id(cells), error, cells=cells, key=key)
+            else:
+                yield Row(line, payload, document=document, cells=cells, columns=columns, key=key)
 
     def cells(self) -> Iterator[tuple[int, dict[str, str]]]:
         """A row whose cells don't line up with the header raises Problem, as there is no saying which is which."""
@@ -74,10 +78,9 @@ class Table(Reading):
             return cells.error
         if len(cells) != len(self.columns.names) and (error := self._misfit(cells)):
             return error
-        return "" if self.id_column is None else self._id_fault(cells[self.id_column])
-
-    def _id_fault(self, event_id: str) -> str:
-        if event_id in _TOTALS:
+        if self.id_column is None:
+            return ""
+        if (event_id := cells[self.id_column]) in _TOTALS:
             return "This looks like a row of totals, not a record."
         if event_id == self.id_heading:
             return "This row repeats the header."
@@ -90,7 +93,7 @@ class Table(Reading):
         if self.id_column is None or not cells or (self.id_column and self._misfit(cells)):
             return ""
         event_id = cells[self.id_column]
-        return "" if self._id_fault(event_id) else event_id.strip()
+        return "" if event_id in (*_TOTALS, self.id_heading) or _ROUNDED.fullmatch(event_id) else event_id.strip()
 
     def _misfit(self, cells: list[str]) -> str:
         names = self.columns.names
@@ -108,13 +111,13 @@ class Table(Reading):
 
     def _body(self) -> Iterator[tuple[int, list[str], str]]:
         """The rows below the header, each with its line and the key of the rejection that it is a fix for."""
-        header_line, must_be_empty, key = self.header_line, self.must_be_empty, ""
+        header_line, must_be_empty, ours, key = self.header_line, self.must_be_empty, self.our_columns, ""
         for line, cells in self.records(self.width):
             if line <= header_line or not cells or not (cells[0].strip() or "".join(cells).strip()):
                 continue
-            if self.our_columns:
+            if ours:
                 key = cells[self.key_column].strip() if self.key_column in range(len(cells)) else ""
-                cells = returned.without(self.our_columns, cells)
+                cells = returned.without(ours, cells)
             for index in must_be_empty:
                 if index < len(cells) and cells[index].strip():
                     raise Problem(
