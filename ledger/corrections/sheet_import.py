@@ -101,7 +101,14 @@ class Return:
         reading = files.read(self.file, self.name, replace(self.options, id_field=sheet_export.KEY), usual)
         self.doubtful = reading.doubtful if isinstance(reading, files.Table) else ","
         if isinstance(reading, files.Table) and sheet_export.KEY in reading.fields:
-            lines = _from_sheet(reading)
+            # We wrote it in UTF-8, so the encoding of the destination's other files says nothing about it.
+            ours = (
+                files.read(self.file, self.name, replace(self.options, id_field=sheet_export.KEY))
+                if usual.encoding
+                else reading
+            )
+            assert isinstance(ours, files.Table)
+            lines = _from_sheet(ours)
         elif any(fold(name) == fold(sheet_export.EVENT_ID) for name in reading.fields):
             raise Problem(f"The column {sheet_export.KEY} is missing. It says which record each row is for.")
         elif not reading.fields and not reading.count():
@@ -110,7 +117,7 @@ class Return:
             raise Problem("This file was not exported for correction. Choose the destination that its records are for.")
         elif set(map(fold, reading.fields)) >= set(map(fold, _EXPORTED)):
             spelling = {"required": [*_EXPORTED, "destination"]}
-            reading = files.read(self.file, self.name, replace(self.options, id_field="event_id"), usual, spelling)
+            reading = files.read(self.file, self.name, replace(self.options, id_field="event_id"), schema=spelling)
             lines = _from_export(reading, self.destination)
         else:
             reading = imports.read(self.destination, self.file, self.name, self.options)

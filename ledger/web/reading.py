@@ -14,9 +14,7 @@ ADVICE: Advice = {
 
 
 class ReadForm(forms.Form):
-    encoding = forms.ChoiceField(
-        choices=[("", "Unicode, or as the destination says"), *charsets.COMMON.items()], required=False
-    )
+    encoding = forms.ChoiceField(choices=[("", "As usual"), *charsets.COMMON.items()], required=False)
     quotes = forms.TypedChoiceField(
         choices=[("", "As usual"), ("no", "Ordinary characters"), ("yes", "Always wrap values")],
         coerce=lambda choice: choice == "yes",

@@ -5,6 +5,7 @@ import io
 import json
 import random
 
+import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
@@ -84,6 +85,15 @@ def test_a_download_keeps_the_semicolons_that_make_a_number_doubtful(take_in, do
     set_schema({"properties": {"n": {"type": "number"}}})
     take_in(download(take_in("id;n\n;1.234\n")).replace(';"";', ';"a";'))
     assert payloads() == {"a": '{"id":"a","n":"1.234"}'}
+
+
+def test_a_value_that_a_workbook_lost_is_not_sent_unfixed(take_in, download):
+    book = openpyxl.Workbook()
+    for row in (["id", "card"], ["a", "#N/A"], ["b", 4111111111111111]):
+        book.active.append(row)
+    book.save(saved := io.BytesIO())
+    take_in(download(take_in(saved.getvalue(), name="orders.xlsx")).replace("(lost) #N/A", "1234"))
+    assert payloads() == {"a": '{"id":"a","card":"1234"}'} and still_open() == 1
 
 
 @pytest.mark.parametrize("reformat", [str, lambda line: json.dumps(dict(reversed(json.loads(line).items())))])

@@ -11,7 +11,7 @@ from ledger.payloads import dump
 class SheetCells(list[str]):
     """A workbook's row that has more to it than its text."""
 
-    error = ""  # If a cell has lost its value.
+    losses: dict[int, str]  # By column: how a cell has lost its value.
     numbers: dict[int, str]  # By column: the number behind a cell that is shown as a code, such as 00123.
 
 

@@ -9,6 +9,7 @@ from ledger.intake.files.header import fold
 from ledger.text import inert
 
 KEY, REASON = "(rejected row)", "(rejected because)"
+LOST = "(lost)"  # Starts a cell whose value a workbook lost. As plain text, it would otherwise be sent unfixed.
 LIST_COLUMNS = ("line", "event_id", "code", "reason", "resolution")  # Of the download that only lists the reasons.
 
 _MEMBER = rf'"{re.escape(KEY)}"\s*:\s*"(\w*)"'
@@ -28,8 +29,17 @@ def without(ours: Collection[int], cells: list[str]) -> list[str]:
     if not isinstance(cells, SheetCells):
         return own
     row = SheetCells(own)
-    row.error, row.numbers = cells.error, {places.index(i): text for i, text in cells.numbers.items() if i in places}
+    row.losses, row.numbers = (
+        {places.index(index): text for index, text in by_column.items() if index in places}
+        for by_column in (cells.losses, cells.numbers)
+    )
     return row
+
+
+def with_losses_marked(cells: list[str]) -> list[str]:
+    if not isinstance(cells, SheetCells):
+        return cells
+    return [f"{LOST} {cell}" if index in cells.losses else cell for index, cell in enumerate(cells)]
 
 
 def _guarded(cell: str) -> bool:

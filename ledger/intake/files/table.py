@@ -55,7 +55,7 @@ class Table(Reading):
         columns, render = self.columns, self.columns.render
         for line, cells, key in self._body():
             if error := self._fault(cells):
-                payload, document = dump(cells), None
+                payload, document = dump(returned.with_losses_marked(cells)), None
             else:
                 payload, document = render(cells)
             if too_long(payload):
@@ -74,8 +74,10 @@ class Table(Reading):
 
     def _fault(self, cells: list[str]) -> str:
         """Why this row cannot become a record, if it cannot."""
-        if type(cells) is SheetCells and cells.error:
-            return cells.error
+        if type(cells) is SheetCells and cells.losses:
+            return next(iter(cells.losses.values()))
+        if self.our_columns and any(cell.startswith(returned.LOST) for cell in cells):
+            return f"A cell is still marked {returned.LOST}. Fill in its value."
         if len(cells) != len(self.columns.names) and (error := self._misfit(cells)):
             return error
         if self.id_column is None:
@@ -92,8 +94,9 @@ class Table(Reading):
         """A faulty row's event ID, unless a cell too many or too few may have moved another value into its place."""
         if self.id_column is None or not cells or (self.id_column and self._misfit(cells)):
             return ""
-        event_id = cells[self.id_column]
-        return "" if event_id in (*_TOTALS, self.id_heading) or _ROUNDED.fullmatch(event_id) else event_id.strip()
+        event_id = returned.with_losses_marked(cells)[self.id_column]
+        no_id = event_id in (*_TOTALS, self.id_heading) or event_id.startswith(returned.LOST)
+        return "" if no_id or _ROUNDED.fullmatch(event_id) else event_id.strip()
 
     def _misfit(self, cells: list[str]) -> str:
         names = self.columns.names

@@ -122,7 +122,7 @@ def _cells(values: list[Any]) -> list[str]:
     if not any(type(value) is _Code or _loss(value) for value in values if type(value) is not str):
         return cells
     row = SheetCells(cells)
-    row.error = next(filter(None, map(_loss, values)), "")
+    row.losses = {column: loss for column, value in enumerate(values) if (loss := _loss(value))}
     row.numbers = {column: str(value.number) for column, value in enumerate(values) if type(value) is _Code}
     return row
 
