@@ -29,6 +29,7 @@ OURS = {
     "InvalidGroup": "The record's group is too long, or holds a forbidden character.",
     "HoldsDelimiter": "The payload spans several lines, which would be read as several records.",
     "AlreadyWrapped": "The payload is an envelope from this very target, and would be wrapped twice.",
+    "OtherEvent": "The dead letter is an event of another source or type than this destination sends.",
     "Unpreparable": "The record could not be put into a request.",
     # Calls that fail.
     "ConnectionFailed": "No connection could be made to the destination.",

@@ -10,6 +10,7 @@ from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
 from ledger.models import Attempt, Record, Rejection, Source, Tally
 from ledger.providers.eventbridge import resources_attribute
+from ledger.queries.masking import EVERYTHING
 from ledger.queries.search import search
 from ledger.roles import SYSTEM
 from ledger.sandbox import marker
@@ -149,7 +150,7 @@ def test_letters_that_share_an_id_are_all_redriven(batchops, destination, source
     source(queue, dead_letter="true")
     sandbox.put(queue, *LETTERS, group="shop" if fifo else "")
     batchops("drain")
-    assert (states(), len(search("order-7").records)) == ({"exhausted": 3}, 3)
+    assert (states(), len(search("order-7", EVERYTHING).records)) == ({"exhausted": 3}, 3)
     requeue_all()
     batchops("drain")
     assert (sandbox.accepted(target), sandbox.remaining(queue)) == (LETTERS, [])
