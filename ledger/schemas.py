@@ -3,11 +3,14 @@
 The library says quickly whether a payload is valid. Asked why not, it builds every error at once: one for each wrong
 item of a list, and those of each alternative at each level, which grow exponentially. So it is asked with those
 keywords replaced by ones that only say no, and their items and alternatives are looked into as the caller reads on.
+Each error also holds a copy of the value at fault, so it is not asked about a value that is too large to copy.
 """
 
 import json
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, reduce
+from itertools import chain
+from operator import getitem
 from typing import Any, NamedTuple
 
 import jsonschema_rs
@@ -20,6 +23,8 @@ CHOICES = ("anyOf", "oneOf")
 LISTS = ("items", "prefixItems", "additionalItems")
 UNWANTED = ("additionalProperties", "unevaluatedProperties")
 MOST_FIELDS = 1000  # In an object with more fields than this, only the first violation is found.
+# Bytes that the library's copy of a value may take: for all of its violations to be found, and for the first.
+SMALL_COPY, LARGEST_COPY = 2**21, 2**26
 DEEPEST = 32  # Levels of a payload that are looked into.
 
 # `offline` stops a $ref from reading local files. `mask` hides values, as viewers see errors but not payloads.
@@ -70,7 +75,7 @@ def flaws(schema: str, document: Any) -> list[Flaw]:
     except ValueError:
         first = None
     if not first:
-        return [Flaw(CODE, "The payload does not fit the schema, or cannot be checked against it.")]
+        return [Flaw(CODE, "The payload does not fit the schema, and is too large or too unusual to say where.")]
     path = first.path
     if first.rule == "required" or first.rule in UNWANTED:
         path += (first.detail if first.rule == "required" else first.detail[0],)
@@ -104,18 +109,17 @@ class Schema:
         return self._violations(value, part, path, set() if items else None)
 
     def _violations(self, value: Any, part: str, path: Path, seen: set[Any] | None) -> Iterator[Violation]:
-        for error in _errors(self.compiled(part, shallow=True), value):
-            # Lists are entered only below, so each of these steps is a key, even one that looks like a number.
-            at, rule, detail = (*path, *map(str, error.instance_path)), error.kind.name, error.kind.value
+        for steps, rule, detail, message in _errors(self.compiled(part, shallow=True), value):
+            at, found = (*path, *steps), reduce(getitem, steps, value)
             if rule in CHOICES:
                 ways = _pointers(self.parts[detail], detail, rule) if len(at) < DEEPEST else []
-                yield Violation(at, error.instance, rule, ways, _WORDS[rule])
+                yield Violation(at, found, rule, ways, _WORDS[rule])
             elif rule not in LISTS or len(at) >= DEEPEST:
-                words = error.message if rule in _MASKED else _WORDS.get(rule, f"the value breaks the rule '{rule}'")
-                yield Violation(at, error.instance, rule, detail, words)
+                words = message or _WORDS.get(rule, f"the value breaks the rule '{rule}'")
+                yield Violation(at, found, rule, detail, words)
             elif seen is not None and (detail, rule, at) not in seen:  # Several parts may lead to the same rule.
                 seen.add((detail, rule, at))
-                for place, item, inner in self.wrong_items(detail, rule, error.instance):
+                for place, item, inner in self.wrong_items(detail, rule, found):
                     yield from self._violations(item, inner, (*at, place), seen)
 
     def wrong_items(self, part: str, keyword: str, items: list[Any]) -> Iterator[tuple[int, Any, str]]:
@@ -169,14 +173,37 @@ def _shallow(schema: Schema) -> type:
     return Keyword
 
 
-def _errors(compiled: Any, value: Any) -> Iterator[Any]:
+def _errors(compiled: Any, value: Any) -> list[tuple[list[str], str, Any, str]]:
+    """Each error's keys, rule, detail and message. The errors themselves are let go, with their copies."""
+    if (size := _copy_size(value)) > LARGEST_COPY:
+        raise ValueError("The value is too large to copy.")
+    errors = []
     try:
-        if _is_small(value):
-            yield from compiled.iter_errors(value)
+        if size <= SMALL_COPY and _is_small(value):
+            errors = list(compiled.iter_errors(value))
         else:
             compiled.validate(value)
     except jsonschema_rs.ValidationError as first:
-        yield first
+        return [_unpacked(first)]
+    return list(map(_unpacked, errors))
+
+
+def _unpacked(error: Any) -> tuple[list[str], str, Any, str]:
+    rule = error.kind.name
+    # Lists are entered only by `wrong_items`, so each step is a key, even one that looks like a number.
+    return list(map(str, error.instance_path)), rule, error.kind.value, error.message if rule in _MASKED else ""
+
+
+def _copy_size(value: Any) -> int:
+    """About how many bytes the library's copy of a value takes. It stops counting past LARGEST_COPY."""
+    level, size = [value], 0
+    while level and size <= LARGEST_COPY:
+        objects = [each for each in level if type(each) is dict and each]
+        size += 32 * len(level) + 640 * len(objects) + 64 * sum(map(len, objects))
+        size += sum([len(each) for each in level if type(each) is str])
+        lists = [each for each in level if type(each) is list]
+        level = [*chain.from_iterable(lists), *chain.from_iterable(map(dict.values, objects))]
+    return size
 
 
 def _is_small(value: Any) -> bool:

@@ -108,6 +108,8 @@ def costly():
     yield {"items": TEXT}, [1] * 500_000
     yield {"anyOf": [{"type": "null"}, {"items": wide}]}, [{}] * 300_000
     yield {"additionalProperties": wide}, {str(key): {} for key in range(100_000)}
+    for count in (1000, 8000):  # The library would copy these for each of its errors.
+        yield wide, {"lines": [tree("not", 30)] * count}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces a limit on memory.")
@@ -126,4 +128,4 @@ for rules, document in json.load(sys.stdin):
     printed = subprocess.run(
         [sys.executable, "-c", program], input=cases, stdout=subprocess.PIPE, text=True, check=True
     )
-    assert printed.stdout.splitlines() == ["1 1"] * 6 + ["1 200"] * 2 + ["1 1"]
+    assert printed.stdout.splitlines() == ["1 1"] * 6 + ["1 200"] * 2 + ["1 1"] * 2 + ["1 0"]
