@@ -7,6 +7,7 @@ from django.db.models import Model, QuerySet
 from ninja.errors import HttpError
 
 from ledger.api.bodies import check_count
+from ledger.db.lookup import find
 from ledger.intake.files.limits import REQUEST_ROWS
 from ledger.models import Destination, Record
 from ledger.text import UNSTORABLE, storable
@@ -22,7 +23,7 @@ def numbered(rows: QuerySet[M], pk: int) -> M:
 
 def destination_named(name: str) -> Destination:
     """The destination of that name. Unlike `Destination.named`, a miss does not list the others to a producer."""
-    if found := Destination.objects.filter(name=storable(name)).first():
+    if found := find(Destination, name=storable(name)):
         return found
     raise HttpError(404, f"There is no destination called '{storable(name, 80)}'.")
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from django.db import models
 
+from ledger.db.lookup import find
 from ledger.errors import Problem
 from ledger.models.policy import Policy
 from ledger.models.settings import with_defaults
@@ -53,7 +54,7 @@ class Destination(models.Model):
 
     @classmethod
     def named(cls, name: str) -> "Destination":
-        if found := cls.objects.filter(name=storable(name)).first():
+        if found := find(cls, name=storable(name)):
             return found
         names = ", ".join(cls.objects.values_list("name", flat=True)[:20])
         hint = f"Choose from: {names}." if names else "Add one with `batchops destination add`."
