@@ -89,6 +89,11 @@ class Sandbox:
         """Ends all rules and outages."""
         self._do("clear")
 
+    def use_tls(self, certificate: Path) -> None:
+        """Serves new clients over TLS only, which changes `url`. The certificate's file also holds its key."""
+        self._do("use_tls", certificate=str(certificate))
+        self.url = self.url.replace("http:", "https:")
+
     def latency(self, seconds: float) -> None:
         self._do("latency", seconds=seconds)
 

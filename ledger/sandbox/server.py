@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import ssl
 import time
 import traceback
 from collections.abc import Mapping
@@ -85,6 +86,7 @@ class Server:
         self.world = world
         self.connections: set[Connection] = set()
         self.stopping = asyncio.Event()
+        self.tls: ssl.SSLContext | None = None
 
     async def start(self, port: int) -> str:
         self.loop = asyncio.get_running_loop()
@@ -118,7 +120,7 @@ class Server:
         except (BlockingIOError, ConnectionAbortedError):  # The client has already given up.
             return
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.loop.create_task(self.loop.connect_accepted_socket(lambda: Connection(self, True), client))
+        self.loop.create_task(self.loop.connect_accepted_socket(lambda: Connection(self, True), client, ssl=self.tls))
 
     def _unbind(self) -> None:
         self.loop.remove_reader(self.socket)
@@ -150,6 +152,10 @@ class Server:
             self.world.outages[target] = Rule(fault)
         else:
             raise ValueError(f"An outage is one of: down, {', '.join(sorted(BEFORE))}.")
+
+    def do_use_tls(self, certificate: str) -> None:
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.load_cert_chain(certificate)
 
     def do_latency(self, seconds: float) -> None:
         self.world.latency = seconds

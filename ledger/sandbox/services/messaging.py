@@ -89,7 +89,7 @@ def _flaw(entry: Json, body: str, too_large: bool, fifo: bool) -> tuple[str, str
     attributes = entry.get("MessageAttributes")
     if not body or (fifo and group is None):
         return "MissingParameter", "The body or the message group is missing."
-    if NOT_ALLOWED.search(body):
+    if not body.isprintable() and NOT_ALLOWED.search(body):  # The first is quicker, and clears most.
         return "InvalidMessageContents", "The body holds a character that is not allowed."
     if too_large:
         return "InvalidParameterValue", "The message is too long."

@@ -12,6 +12,7 @@ from ledger.sandbox.world import ACCOUNT, REGION, Call, Json, NotYet, Refusal, S
 
 MAX_BYTES = 1_048_576
 LEGACY = "AWS.SimpleQueueService."
+BAD_HANDLE = Rule("permanent", code="ReceiptHandleIsInvalid", message="The receipt handle is not valid.")
 
 
 def arn(name: str) -> str:
@@ -93,7 +94,8 @@ def receive_message(call: Call) -> Json:
     call.require(in_range, "InvalidParameterValue", "The count, the visibility or the wait is out of range.")
     messages: list[Json] = []
     busy_groups = set()
-    for stored in target.queue.values():
+    # Only a FIFO queue need look at the messages in flight, of which a busy consumer has thousands.
+    for stored in target.queue.values() if fifo else (s for s in target.queue.values() if s.visible_at <= now):
         if stored.visible_at > now:
             busy_groups.add(stored.group)
         elif not (fifo and stored.group in busy_groups):
@@ -131,7 +133,8 @@ def _received(stored: Stored, params: Json, fifo: bool) -> Json:
 
 
 def _asked(values: Json, names: list[str]) -> Json:
-    return {name: value for name, value in values.items() if value and {"All", ".*", name} & set(names)}
+    every = "All" in names or ".*" in names
+    return {name: value for name, value in values.items() if value and (every or name in names)}
 
 
 def _by_handle(call: Call, act: Callable[[Json, Stored | None], Rule | None]) -> Json:
@@ -142,8 +145,7 @@ def _by_handle(call: Call, act: Callable[[Json, Stored | None], Rule | None]) ->
 
     def handle(entry: Json, stored: Stored | None) -> Json:
         newest = stored and entry["ReceiptHandle"] == f"{stored.id}/{stored.receives}"
-        problem = Rule("permanent", code="ReceiptHandleIsInvalid", message="The receipt handle is not valid.")
-        refused = act(entry, stored if newest else None) if "/" in entry["ReceiptHandle"] else problem
+        refused = act(entry, stored if newest else None) if "/" in entry["ReceiptHandle"] else BAD_HANDLE
         return failure(entry["Id"], refused) if refused else {"Id": entry["Id"]}
 
     def one(entry: Json, stored: Stored | None, rule: Rule | None) -> list[Json]:
