@@ -3,11 +3,12 @@
 import argparse
 import os
 import platform
+import time
 from importlib import import_module
 
 from benchmarks.rig import Rig
 
-PARTS = ("workers", "drain", "relay", "intake", "latency", "pages", "bulk", "memory")
+PARTS = ("workers", "drain", "relay", "intake", "single", "latency", "storage", "idle", "pages", "bulk", "memory")
 
 parser = argparse.ArgumentParser("make bench", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; all by default")
@@ -18,5 +19,7 @@ if unknown := set(options.parts) - set(PARTS):
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, scale {options.scale:g}")
 for part in options.parts or PARTS:
+    began = time.monotonic()
     with Rig(options.scale) as rig:
         import_module(f"benchmarks.{part}").run(rig)
+    print(f"\n({part} took {time.monotonic() - began:.0f} s)", flush=True)

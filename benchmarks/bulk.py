@@ -4,7 +4,7 @@ from benchmarks.rig import STORES, heading, inside, report, seconds
 
 
 def run(rig):
-    count = rig.size(100_000)
+    count = rig.size(50_000)
     for store in STORES:
         heading(f"Commands over {count:,} records on {store}, starting the program included")
         with rig.sandbox() as sandbox, rig.installation(store) as site:

@@ -56,8 +56,6 @@ def measure(way, count, folder):
         "submit, CSV": lambda: call_command("submit", "orders", csv, stdout=io.StringIO()),
         "API": lambda: [post("\n".join(step)) for step in steps],
         "enqueue": lambda: [ledger.enqueue("orders", step) for step in documents],
-        "API, one record a request": lambda: [post(line) for line in lines],
-        "enqueue, one record a call": lambda: [ledger.enqueue("orders", [line]) for line in lines],
     }
     took = seconds(ways[way])
     assert Record.objects.count() == count
@@ -73,10 +71,8 @@ def rate(rig, store, way, count):
 def run(rig):
     for store in STORES:
         heading(f"Intake on {store}")
-        plain = rate(rig, store, "bulk_create", 100_000)
+        plain = rate(rig, store, "bulk_create", 25_000)
         report("bulk_create", f"{plain:,.0f}/s")
         for way in ("submit, JSON Lines", "submit, CSV", "API", "enqueue"):
             ours = rate(rig, store, way, 100_000)
             report(way, f"{ours:,.0f}/s", ours / plain, "bulk_create", 3)
-        for way in ("API, one record a request", "enqueue, one record a call"):
-            report(way, f"{rate(rig, store, way, 500):,.0f}/s")

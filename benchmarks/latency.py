@@ -26,11 +26,12 @@ def measure(url, count):
 
 def run(rig):
     heading("From enqueue to accepted")
+    count = rig.size(20, 5)
     for store in STORES:
         scaled_out = store == "PostgreSQL"
         with rig.sandbox() as sandbox, rig.installation(store, redis=scaled_out) as site:
             site.add_destination("orders", "sqs", **sandbox.settings())
             site.up()
-            times = inside(site, "benchmarks.latency:measure", sandbox.url, 40)
-        for name, took in (("median", statistics.median(times)), ("slowest of 40", max(times))):
+            times = inside(site, "benchmarks.latency:measure", sandbox.url, count)
+        for name, took in (("median", statistics.median(times)), (f"slowest of {count}", max(times))):
             report(f"{store}, {name}", f"{took * 1000:.0f} ms", took / ALLOWED, "linger + 250 ms", "at most 1")

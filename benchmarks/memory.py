@@ -42,7 +42,7 @@ def peaks(rig, count):
 
 
 def run(rig):
-    count = rig.size(100_000)
+    count = rig.size(20_000)
     heading(f"Peak memory on SQLite, at {count:,} and at {10 * count:,} records")
     small, large = peaks(rig, count), peaks(rig, 10 * count)
     for name in small:

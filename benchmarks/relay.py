@@ -36,9 +36,9 @@ def ours(rig, count):
 
 def run(rig):
     heading("Relaying a source queue, by one drain on SQLite")
-    count = rig.size(30_000)
+    count = rig.size(20_000, 2000)
     rounds = [(*bare(rig, count), *ours(rig, count)) for _ in range(3)]
     bare_rate, bare_cpu, our_rate, our_cpu = map(statistics.median, zip(*rounds, strict=True))
     report("Bare boto3: receive, send and delete", f"{bare_rate:,.0f}/s")
-    report("BatchOps", f"{our_rate:,.0f}/s", our_rate / bare_rate, "bare boto3")
+    report("BatchOps", f"{our_rate:,.0f}/s", our_rate / bare_rate, "bare boto3", 1.2)
     report("CPU a message, starting up included", f"{our_cpu / count * 1e6:,.0f} µs", our_cpu / bare_cpu, "bare boto3")

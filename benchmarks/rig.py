@@ -7,11 +7,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 
 from ledger.sandbox import Sandbox
+from tests.support.certificates import Authority
 from tests.support.installation import Installation
 from tests.support.servers import Postgres, Redis
 
@@ -42,8 +43,8 @@ class Rig(ExitStack):
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="batchops-bench-")))
         self._numbers = itertools.count()
 
-    def size(self, count):
-        return max(100, int(count * self.scale))
+    def size(self, count, least=100):
+        return max(least, int(count * self.scale))
 
     @cached_property
     def postgres(self):
@@ -53,19 +54,28 @@ class Rig(ExitStack):
     def redis(self):
         return self.enter_context(Redis())
 
-    def sandbox(self):
-        return Sandbox.process(LATENCY)
+    @cached_property
+    def authority(self):
+        return Authority(self.folder)
+
+    @contextmanager
+    def sandbox(self, tls=False):
+        with Sandbox.process(LATENCY) as sandbox:
+            if tls:
+                sandbox.use_tls(self.authority.issue())
+            yield sandbox
 
     def bare_installation(self, store, redis=False, **environment):
         database = self.postgres.new_database() if store == "PostgreSQL" else ""
         folder = self.folder / str(next(self._numbers))
         if redis:
             self.redis.flush()
+        environment["AWS_CA_BUNDLE"] = str(self.authority.path)
         return Installation(folder, database, self.redis.url() if redis else "", **environment)
 
-    def installation(self, store, redis=False):
-        made = self.bare_installation(store, redis)
-        made.run("migrate")
+    def installation(self, store, redis=False, **environment):
+        made = self.bare_installation(store, redis, **environment)
+        made.migrate()
         return made
 
 

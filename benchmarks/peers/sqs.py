@@ -1,4 +1,4 @@
-"""The boto3 client that every peer uses, and the peer that is nothing more: `python -m benchmarks.peers.sqs COUNT`."""
+"""Every peer's boto3 client, and the peer that is only that: `python -m benchmarks.peers.sqs COUNT THREADS`."""
 
 import os
 import sys
@@ -31,5 +31,5 @@ def send_batch(bodies):
 if __name__ == "__main__":
     lines = list(enumerate(orders(int(sys.argv[1]))))
     client()
-    with ThreadPoolExecutor(32) as pool:
+    with ThreadPoolExecutor(int(sys.argv[2])) as pool:
         list(pool.map(send_batch, (lines[first : first + 10] for first in range(0, len(lines), 10))))
