@@ -6,10 +6,12 @@ import secrets
 from datetime import timedelta
 from typing import Any
 
+from django.contrib.auth import get_user_model
 from django.db import IntegrityError, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
+from ledger.db.lookup import find
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Event, Token
 from ledger.roles import PROGRAM_ROLES, ROLES, Actor
@@ -79,7 +81,7 @@ def part_from(user: Any, actor: Actor, keep: bool = False) -> list[str]:
 
 
 def authenticate(secret: str) -> Actor | None:
-    if not (token := _working(digest=_digest(secret))):
+    if not (token := _working(find(Token, digest=_digest(secret)))):
         return None
     now = timezone.now()
     if token.used_at is None or now - token.used_at >= USE_NOTED_EVERY:
@@ -89,13 +91,15 @@ def authenticate(secret: str) -> Actor | None:
 
 def role_now(actor: Actor) -> str:
     """The role of the token that now has this actor's name. Empty if none works."""
-    token = _working(name=actor.name.removesuffix(SUFFIX))
+    token = _working(Token.objects.filter(name=actor.name.removesuffix(SUFFIX), revoked_at=None).first())
     return token.role if token else ""
 
 
-def _working(**where: str) -> Token | None:
-    token = Token.objects.select_related("user").filter(revoked_at=None, **where).first()
-    return token if token and not token.stopped else None
+def _working(token: Token | None) -> Token | None:
+    if token and token.user_id is not None:
+        link = Token._meta.get_field("user")
+        link.set_cached_value(token, find(get_user_model(), **{link.target_field.name: token.user_id}))
+    return token if token and not (token.revoked_at or token.stopped) else None
 
 
 def _digest(secret: str) -> str:

@@ -29,5 +29,7 @@ def find(model: type[M], **unique: Any) -> M | None:
 def _query(model: type[Model], names: tuple[str, ...]) -> tuple[str, list[Any], dict[int, Any]]:
     compiler = model._base_manager.order_by().query.get_compiler(DEFAULT_DB_ALIAS)
     fields: list[Any] = [model._meta.get_field(name) for name in names]
-    sql = f"{compiler.as_sql()[0]} WHERE {' AND '.join(f'{field.column} = %s' for field in fields)}"
+    select = compiler.as_sql()[0]
+    columns = [compiler.compile(field.cached_col)[0] for field in fields]
+    sql = f"{select} WHERE {' = %s AND '.join(columns)} = %s"
     return sql, fields, compiler.get_converters([column for column, _, _ in compiler.select])

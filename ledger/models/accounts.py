@@ -34,7 +34,7 @@ class Token(models.Model):
 
     @property
     def stopped(self) -> bool:
-        """Whether the admin whom it depends on is disabled or deleted. Load `user` with `select_related`."""
+        """Whether the admin whom it depends on is disabled or deleted. Load `user` first: it may be gone."""
         return self.user_id is not None and not (self.user and self.user.is_active)
 
     def revoke(self, actor: Actor) -> None:
