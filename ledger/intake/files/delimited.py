@@ -52,9 +52,12 @@ class Delimited(Table):
 
         def lines() -> Iterator[str]:
             """Feeds the parser, and keeps the first and last line of the row that it is in."""
-            nonlocal first, last, size, ended
+            nonlocal first, last, size, ended, start, line
             for last in iter(partial(stream.readline, longest), ""):
                 if not size:
+                    if last in ("\n", "\r\n", "\r"):  # Skipped here, as the parser would make a row of each.
+                        start, line = start + 1, line + 1
+                        continue
                     first = last
                 size += len(last)
                 if size >= longest:
