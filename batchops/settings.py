@@ -70,6 +70,7 @@ if _public.scheme == "https":
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "ledger.api.errors.json_errors",
+    "batchops.middleware.api_shortcut",
     "ledger.web.monitoring.MonitoringMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",

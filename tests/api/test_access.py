@@ -142,3 +142,9 @@ def test_a_body_may_be_chunked_or_have_a_byte_order_mark(call, api, mark):
             path, headers = endpoint.split()[1].format(name="orders"), {"transfer-encoding": "chunked"}
             response = api(min(roles)).post(path, CONTENT_TYPE="application/json", headers=headers, **stream)
             assert response.status_code == 200, endpoint
+
+
+def test_an_answer_is_not_cached_and_the_docs_page_keeps_its_policy(api):
+    answer = api("viewer").get("/status")
+    assert "no-store" in answer["Cache-Control"] and int(answer["Content-Length"]) == len(answer.content)
+    assert "default-src" in api("viewer").get("/docs")["Content-Security-Policy"]
