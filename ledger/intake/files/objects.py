@@ -4,8 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, compress, islice, pairwise
 from typing import Any, TextIO
 
 from msgspec.structs import replace
@@ -44,16 +43,19 @@ class Lines(Objects):
     format = "JSON Lines"
 
     def texts(self) -> Iterator[tuple[int, str]]:
-        longest = limits.ROW_BYTES + 2
-        with self.text.open("\n") as stream:
-            for number, line in enumerate(iter(partial(stream.readline, longest), ""), 1):
-                if line[-1] == "\n":
-                    line = line[:-2] if line.endswith("\r\n") else line[:-1]
-                elif len(line) == longest:
-                    while (rest := stream.readline(BLOCK)) and rest[-1] != "\n":
-                        pass
-                if (line and not line.isspace()) or too_long(line):
-                    yield number, line
+        number, start, room = 1, list[str](), limits.ROW_BYTES + 2  # Of the line that a block leaves unfinished.
+        for block in self.text.blocks():
+            *lines, rest = block.split("\n")
+            if lines:
+                lines[0] = "".join(start) + lines[0][:room]
+                # Blank lines are dropped without a step of Python each. Only the first can be too long.
+                kept = chain([too_long(lines[0]) or lines[0].strip()], map(str.strip, lines[1:]))
+                yield from ((at, line.removesuffix("\r")) for at, line in compress(enumerate(lines, number), kept))
+                number, start, room = number + len(lines), [], limits.ROW_BYTES + 2
+            start.append(rest[:room])
+            room -= len(start[-1])
+        if too_long(last := "".join(start)) or last.strip():
+            yield number, last
 
 
 class Array(Objects):

@@ -117,3 +117,11 @@ def test_request_bodies_give_numbered_rows():
 def test_a_broken_body_is_refused_before_any_row(reader, body):
     with pytest.raises(Problem):
         reader(body)
+
+
+@pytest.mark.parametrize("blank", ["\n", "\r\n", " \t\n"])
+def test_lines_keep_their_numbers_among_very_many_blank_ones(blank):
+    long = json.dumps({"id": "b", "note": "é" * 100_000}, ensure_ascii=False)
+    body = f'{blank * 200_000}{{"id": "a"}}\r\n{blank * 200_000} {long}\r\n{blank}{{"id": "c"}}'
+    found = [(row.line, row.payload) for row in rows_from_ndjson(body.encode())]
+    assert found == [(200_001, '{"id": "a"}'), (400_002, f" {long}"), (400_004, '{"id": "c"}')]
