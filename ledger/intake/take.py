@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ledger import payloads
 from ledger.db import sets
+from ledger.db.lookup import find
 from ledger.db.steps import in_steps
 from ledger.errors import Flaw, Problem
 from ledger.intake import duplicates, earlier_schemas, rejecting
@@ -61,8 +62,8 @@ class Known(Struct, array_like=True, gc=False):
 def stream(destination: Destination, origin: str, name: str, now: datetime | None = None) -> Import:
     """Today's import for a way in that has no beginning or end."""
     now = now or timezone.now()
-    key = {"destination": destination, "origin": origin, "name": storable(name, 200), "day": now.date()}
-    imported = Import.objects.get_or_create(**key, defaults={"created_at": now})[0]
+    key = {"destination_id": destination.pk, "origin": origin, "name": storable(name, 200), "day": now.date()}
+    imported = find(Import, **key) or Import.objects.get_or_create(**key, defaults={"created_at": now})[0]
     imported.destination = destination
     return imported
 
@@ -146,15 +147,17 @@ def commit(
     imported: Import, examined: Sequence[Examined], now: datetime | None = None, failed_as: str = State.INVALID
 ) -> list[Taken]:
     now = now or timezone.now()
-    firsts = {item.candidate.event_id: item.candidate for item in reversed(examined) if item.candidate}
-    unique = [
-        item.candidate for item in examined if item.candidate and firsts[item.candidate.event_id] is item.candidate
-    ]
-    admit(imported, unique, now, failed_as)
+    firsts: dict[str, Candidate] = {}
+    for item in examined:
+        if item.candidate:
+            firsts.setdefault(item.candidate.event_id, item.candidate)
+    admit(imported, list(firsts.values()), len(examined), now, failed_as)
+    repeats = []
     for item in examined:
         if item.candidate and item.candidate.record_id:
             item.taken = admitted(item.candidate)
-    repeats = [item for item in examined if item.candidate and not item.candidate.record_id]
+        elif item.candidate:
+            repeats.append(item)
     repeated_records = compare(imported.destination_id, repeats)
     if not imported.day:  # A stream's caller has its answer, and no verdict on a file waits for these.
         others = (record for record in repeated_records if record.imported_id != imported.pk)
@@ -172,20 +175,14 @@ def commit(
     ]
     rejecting.keep(imported, rejected, now)
     about = (Tally.IMPORT, imported.pk, imported.destination_id)
-    Tally.add(
-        {
-            (*about, "read"): len(examined),
-            (*about, DUPLICATE): sum(item.taken.result == DUPLICATE for item in examined),
-            (*about, REJECTED): len(rejected),
-        }
-    )
+    Tally.add({(*about, DUPLICATE): len(repeated_records), (*about, REJECTED): len(rejected)})
     return [item.taken for item in examined]
 
 
 def compare(destination_id: int, examined: Sequence[Examined]) -> list[Known]:
     """Marks each row whose event ID is already a record's as a duplicate or a conflict. Writes nothing.
 
-    Returns the records that have duplicates among the rows.
+    Returns the record of each duplicate.
     """
     if not examined:
         return []

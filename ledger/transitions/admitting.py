@@ -31,8 +31,11 @@ def new_tokens(count: int) -> list[str]:
     return os.urandom(16 * count).hex(" ", 16).split()
 
 
-def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, failed_as: str = State.INVALID) -> None:
-    """Makes a record of each candidate whose event ID is new. Those with a flaw start in the state `failed_as`."""
+def admit(imported: Import, candidates: Sequence[Candidate], rows_read: int, now: datetime, failed_as: str) -> None:
+    """Makes a record of each candidate whose event ID is new. Those with a flaw start in the state `failed_as`.
+
+    `rows_read`, which the candidates came from, is tallied in the same statement as the new records.
+    """
     destination = imported.destination
     for candidate, record_id in zip(candidates, sets.reserve_ids(Record, len(candidates)), strict=True):
         candidate.record_id = record_id
@@ -52,7 +55,9 @@ def admit(imported: Import, candidates: Sequence[Candidate], now: datetime, fail
         groups = list(dict.fromkeys(c.findings.group for c in new if c.findings.group))
         sets.insert(GroupWakeup, len(groups), {"destination_id": destination.pk, "group_key": groups})
     standing: Standing = (destination.pk, imported.pk, State.PENDING, "", None)
-    Tally.add(tally_deltas(Counter({standing: len(new)})))
+    deltas = tally_deltas(Counter({standing: len(new)}))
+    deltas[Tally.IMPORT, imported.pk, destination.pk, "read"] = rows_read
+    Tally.add(deltas)
 
     if flaws := {c.record_id: c.findings.flaw for c in new if c.record_id and c.findings.flaw}:
         change = Change(now)
