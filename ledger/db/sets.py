@@ -21,6 +21,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 
 # A column's values: a list or tuple with one for each row, or else the one value that all rows share.
 Columns = Mapping[str, Any]
+Insert = tuple[type[Model], int, Columns]  # The arguments of `insert`.
 
 _encode = msgspec.json.Encoder(uuid_format="hex").encode  # A user's key may be a UUID, which SQLite holds as hex.
 
@@ -89,13 +90,17 @@ def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
 
 def insert(model: type[Model], count: int, columns: Columns, conflict: str = "") -> int:
     """Adds `count` rows, with the model's defaults for the columns not given. Returns how many went in."""
-    if not count:
-        return 0
-    given = {**_defaults(model), **columns}
-    cells, shared, source, rows = _values(model, count, given)
-    # SQLite cannot tell ON CONFLICT from a join's ON without the WHERE.
-    sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given)}) SELECT {', '.join(cells)} FROM {source} WHERE true"
-    return execute(f"{sql} {conflict}", [*shared, *rows])
+    return execute(*_insertion(model, count, columns, conflict)) if count else 0
+
+
+def insert_together(*inserts: Insert) -> None:
+    """Runs `insert` for each. PostgreSQL gets them as one statement, which saves round trips."""
+    statements = [_insertion(*each) for each in inserts if each[1]]
+    if on_postgres() and len(statements) > 1:
+        earlier = ", ".join(f"i{number} AS ({sql})" for number, (sql, _) in enumerate(statements[:-1]))
+        statements = [(f"WITH {earlier} {statements[-1][0]}", [value for _, params in statements for value in params])]
+    for statement in statements:
+        execute(*statement)
 
 
 def update(model: type[Model], keys: Mapping[str, Sequence[int]], columns: Columns) -> None:
@@ -128,6 +133,14 @@ def reserve_ids(model: type[Model], count: int) -> Sequence[int]:
 
 def transpose(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, Sequence[Any]]:
     return dict(zip(names, list(zip(*rows, strict=True)) or [()] * len(names), strict=True))
+
+
+def _insertion(model: type[Model], count: int, columns: Columns, conflict: str = "") -> tuple[str, list[Any]]:
+    given = {**_defaults(model), **columns}
+    cells, shared, source, rows = _values(model, count, given)
+    # SQLite cannot tell ON CONFLICT from a join's ON without the WHERE.
+    sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given)}) SELECT {', '.join(cells)} FROM {source} WHERE true"
+    return f"{sql} {conflict}", [*shared, *rows]
 
 
 def _values(

@@ -49,8 +49,12 @@ class Tally(models.Model):
 
     @classmethod
     def add(cls, deltas: Deltas) -> None:
+        sets.insert(*cls.to_insert(deltas))
+
+    @classmethod
+    def to_insert(cls, deltas: Deltas) -> sets.Insert:
         rows = [(*key, count) for key, count in deltas.items() if count]
-        sets.insert(cls, len(rows), sets.transpose((*KEY, "count"), rows))
+        return cls, len(rows), sets.transpose((*KEY, "count"), rows)
 
     @classmethod
     def totals(cls, kind: str, **where: Any) -> Counter[str]:

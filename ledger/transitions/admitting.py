@@ -41,23 +41,19 @@ def admit(imported: Import, candidates: Sequence[Candidate], rows_read: int, now
         candidate.record_id = record_id
     _insert_records(imported, candidates, now)
     new = [candidate for candidate in candidates if candidate.record_id]
-    sets.insert(
-        Revision,
-        len(new),
-        {
-            "record_id": [c.record_id for c in new],
-            "token": new_tokens(len(new)),
-            "attributes": [c.attributes for c in new],
-            "payload": [c.payload for c in new],
-        },
-    )
+    revisions = {
+        "record_id": [c.record_id for c in new],
+        "token": new_tokens(len(new)),
+        "attributes": [c.attributes for c in new],
+        "payload": [c.payload for c in new],
+    }
     if destination.provider.contract.ordered:
         groups = list(dict.fromkeys(c.findings.group for c in new if c.findings.group))
         sets.insert(GroupWakeup, len(groups), {"destination_id": destination.pk, "group_key": groups})
     standing: Standing = (destination.pk, imported.pk, State.PENDING, "", None)
     deltas = tally_deltas(Counter({standing: len(new)}))
     deltas[Tally.IMPORT, imported.pk, destination.pk, "read"] = rows_read
-    Tally.add(deltas)
+    sets.insert_together((Revision, len(new), revisions), Tally.to_insert(deltas))
 
     if flaws := {c.record_id: c.findings.flaw for c in new if c.record_id and c.findings.flaw}:
         change = Change(now)
