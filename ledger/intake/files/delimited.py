@@ -49,6 +49,7 @@ class Delimited(Table):
 
     def records(self, width: int = 0) -> Iterator[Record]:
         longest, first, last, size, ended = limits.SCAN_CHARACTERS, "", "", 0, False
+        start = line = 1 + self.hinted
 
         def lines() -> Iterator[str]:
             """Feeds the parser, and keeps the first and last line of the row that it is in."""
@@ -71,7 +72,6 @@ class Delimited(Table):
         with self.text.open("") as stream:
             if self.hinted:
                 stream.readline()
-            start = line = 1 + self.hinted
             reader = self._reader(lines(), self.separator, skipinitialspace=self.padded, strict=True)
             try:
                 for cells in reader:
