@@ -8,7 +8,7 @@ import msgspec
 from django.db.models import QuerySet
 from ninja import Field, Schema
 
-from ledger.db.keyset import DAMAGED, beyond
+from ledger.db.keyset import DAMAGED, following
 from ledger.errors import Problem
 
 T = TypeVar("T")
@@ -31,12 +31,14 @@ class Page(Schema, Generic[T]):
 
 
 def page(
-    rows: QuerySet[Any, Any], order: Sequence[str], query: Paging, show: Callable[[list[Any]], list[Any]] = list
+    rows: QuerySet[Any, Any] | list[QuerySet[Any, Any]],
+    order: Sequence[str],
+    query: Paging,
+    show: Callable[[list[Any]], list[Any]] = list,
 ) -> dict[str, Any]:
     """One page of `rows`, in the shape of `Page`. `show` makes its items, and may stop early to keep it small."""
-    if query.cursor:
-        rows = rows.filter(beyond(rows.model, order, _place(query.cursor, list[str])))
-    return _page(list(rows.order_by(*order)[: query.limit + 1]), order, query, show)
+    cursor = _place(query.cursor, list[str]) if query.cursor else None
+    return _page(following(rows, order, cursor, query.limit + 1), order, query, show)
 
 
 def page_of_list(rows: list[Any], number: str, query: Paging) -> dict[str, Any]:

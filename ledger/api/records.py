@@ -148,5 +148,7 @@ def records_page(filters: Filters, query: Paging) -> HttpResponse:
         described = dict(zip(sorted(ids), export.describe(ids, filters.reader), strict=True))
         return [described[pk] for pk in ids]
 
-    rows = filters.records().values_list("id", "size", "imported_id", "first_failed_at", named=True)
+    rows = [
+        each.values_list("id", "size", "imported_id", "first_failed_at", named=True) for each in filters.stretches()
+    ]
     return json_response(page(rows, filters.order, query, show))

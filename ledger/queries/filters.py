@@ -15,6 +15,7 @@ from django.utils import timezone
 from ledger.errors import Problem
 from ledger.models import Batch, Cause, Consumer, Destination, Import, Record, Revision, State, Tally
 from ledger.queries import ageing
+from ledger.queries.backlogs import around_backlogs
 from ledger.queries.masking import Reader
 from ledger.roles import Actor
 from ledger.text import storable
@@ -168,6 +169,18 @@ class Filters(forms.Form):
         return ("-id",) if self.chosen["state"] == State.DISCARDED else ("-imported_id", "-id")
 
     def records(self) -> QuerySet[Record]:
+        indexed = self.only_open or self.chosen["state"] == State.DISCARDED or self.chosen.keys() & {"import", "batch"}
+        return self._matching() if indexed else self._matching().filter(imported__among=self._imports())
+
+    def stretches(self) -> list[QuerySet[Record]]:
+        """For paging: the same records in the same order, cut so that no stretch has to read past a backlog."""
+        chosen = self.chosen
+        if chosen["state"] != State.SUCCEEDED or "batch" in chosen:
+            return [self.records()]
+        matching, imports = self._matching(), [chosen["import"].pk] if "import" in chosen else self._imports()
+        return [matching.filter(stretch) for stretch in around_backlogs(imports)]
+
+    def _matching(self) -> QuerySet[Record]:
         chosen, state = self.chosen, self.chosen["state"]
         time = "first_failed_at" if self.only_open else "created_at"
         columns = {"destination": "destination", "cause": "cause", "code": "error_code", "import": "imported"}
@@ -180,8 +193,6 @@ class Filters(forms.Form):
             where &= Q(state=state)
         if self.only_open:
             where &= Q(is_open=True) & self._among_causes()
-        elif state != State.DISCARDED and "import" not in chosen and "batch" not in chosen:
-            where &= Q(imported__among=self._imports())
         if "age" in chosen:
             where &= AGES[chosen["age"]].condition(self.now)
         if "overdue" in chosen:

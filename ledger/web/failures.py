@@ -3,6 +3,7 @@
 from typing import Any
 
 from django import forms
+from django.db.models import prefetch_related_objects
 from django.http import HttpResponse, QueryDict, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import path
@@ -78,7 +79,8 @@ def about(request: Request, filters: Filters) -> dict[str, Any]:
 
 def records_page(request: Request, filters: Filters, size: int = 50) -> Page[Record]:
     """One page of the records that match, each marked as `overdue` or not."""
-    page = paginate(request, filters.records().prefetch_related("destination", "owner"), filters.order, size)
+    page = paginate(request, filters.stretches(), filters.order, size)
+    prefetch_related_objects(page.rows, "destination", "owner")
     record: Any
     for record in page:
         record.overdue = record.is_open and record.first_failed_at <= ageing.overdue_at(record.destination, filters.now)

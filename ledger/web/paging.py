@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 
-from ledger.db.keyset import beyond
+from ledger.db.keyset import following
 
 M = TypeVar("M", bound=Model)
 T = TypeVar("T")
@@ -29,7 +29,9 @@ class Page(Generic[M]):
         return len(self.rows)
 
 
-def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-id",), size: int = SIZE) -> Page[M]:
+def paginate(
+    request: HttpRequest, rows: QuerySet[M] | list[QuerySet[M]], order: Sequence[str] = ("-id",), size: int = SIZE
+) -> Page[M]:
     """The page that `after` or `before` in the URL names. `order` has no nulls, and its last column breaks ties."""
     backwards, cursor = _cursor(request)
     found = window(request, rows, order, size)
@@ -55,14 +57,18 @@ def paginate(request: HttpRequest, rows: QuerySet[M], order: Sequence[str] = ("-
     return page
 
 
-def window(request: HttpRequest, rows: QuerySet[Any, T], order: Sequence[str] = ("-id",), size: int = SIZE) -> list[T]:
+def window(
+    request: HttpRequest,
+    rows: QuerySet[Any, T] | list[QuerySet[Any, T]],
+    order: Sequence[str] = ("-id",),
+    size: int = SIZE,
+) -> list[T]:
     """The page's rows and one more, nearest to the cursor first."""
     backwards, cursor = _cursor(request)
     if backwards:
         order = [name[1:] if name.startswith("-") else f"-{name}" for name in order]
-    if cursor:
-        rows = rows.filter(beyond(rows.model, order, cursor))
-    return list(rows.order_by(*order)[: size + 1])
+        rows = rows[::-1] if isinstance(rows, list) else rows
+    return following(rows, order, cursor or None, size + 1)
 
 
 def _cursor(request: HttpRequest) -> tuple[bool, list[str]]:
