@@ -148,7 +148,6 @@ def records_page(filters: Filters, query: Paging) -> HttpResponse:
         described = dict(zip(sorted(ids), export.describe(ids, filters.reader), strict=True))
         return [described[pk] for pk in ids]
 
-    rows = [
-        each.values_list("id", "size", "imported_id", "first_failed_at", named=True) for each in filters.stretches()
-    ]
+    columns = "id", "size", "imported_id", "first_failed_at"
+    rows = [stretch.values_list(*columns, named=True) for stretch in filters.stretches()]
     return json_response(page(rows, filters.order, query, show))
