@@ -1,10 +1,15 @@
+import os
+import socket
 import tomllib
+from contextlib import ExitStack
 from pathlib import Path
 
 import botocore.loaders
 import pytest
 
 from ledger import providers
+from tests.support.certificates import Authority
+from tests.support.wire import Wire
 
 EXAMPLE = Path(__file__).parents[2] / "docs/examples/batchops-warehouse"
 LOADER = botocore.loaders.create_loader()
@@ -35,3 +40,35 @@ def example_installed(tmp_path, monkeypatch):
     providers.kinds.cache_clear()
     yield
     providers.kinds.cache_clear()
+
+
+@pytest.fixture
+def authority(tmp_path):
+    return Authority(tmp_path)
+
+
+@pytest.fixture
+def wire(authority, monkeypatch):
+    """`wire(tls=False)` starts a `Wire` whose certificates are trusted. No name but this machine's can be looked up."""
+    look_up = socket.getaddrinfo
+
+    def only_loopback(host, *arguments, **options):
+        if host not in ("127.0.0.1", "localhost"):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return look_up(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", only_loopback)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy") or name.startswith("AWS_ENDPOINT")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CA_BUNDLE", str(authority.path))
+    monkeypatch.setenv("SSL_CERT_FILE", str(authority.path))
+    with ExitStack() as servers:
+        yield lambda tls=False: servers.enter_context(Wire(authority, tls))
+
+
+@pytest.fixture
+def proxy(wire, monkeypatch):
+    """The proxy of every HTTPS request to AWS, which therefore ends there."""
+    server = wire()
+    monkeypatch.setenv("HTTPS_PROXY", server.url)
+    return server
