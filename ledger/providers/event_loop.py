@@ -5,6 +5,7 @@ It starts on first use, and afresh after a fork. Code that runs on it must not b
 
 import asyncio
 import atexit
+import ctypes
 import os
 import threading
 from collections import defaultdict, deque
@@ -24,9 +25,10 @@ class _Runner:
         threading.Thread(target=self.loop.run_forever, name="transport", daemon=True).start()
 
 
-# By process ID. A child keeps its parent's, as discarding it would unregister the parent's sockets.
-_runners: dict[int, _Runner] = {}
+_runners: dict[int, _Runner] = {}  # By process ID.
 _starting = defaultdict[int, threading.Lock](threading.Lock)
+# A child must never finalise its parent's loop, even at exit: that would close connections under the parent.
+os.register_at_fork(after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_runners.values()))))
 
 
 def _runner() -> _Runner:
