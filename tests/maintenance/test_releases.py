@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
 
 import psycopg
@@ -75,11 +75,14 @@ def rows_of(store, columns):
 
 
 def plain(value):
-    """As SQLite holds it."""
+    """As SQLite holds it, but JSON in one spelling, as PostgreSQL keeps neither spaces nor the order of keys."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError):
+            value = json.loads(value)
     if isinstance(value, datetime):
         return str(value.replace(tzinfo=None))
     if isinstance(value, dict | list):
-        return json.dumps(value)
+        return json.dumps(value, sort_keys=True)
     return value if isinstance(value, int | float | bytes | None) else str(value)
 
 
@@ -233,8 +236,6 @@ def test_the_move_keeps_every_row(dump, embedded, postgres):
     with psycopg.connect(url, options="-c timezone=UTC") as store:
         after = rows_of(store, columns)
         indexes = {name for (name,) in store.execute("SELECT indexname FROM pg_indexes")}
-    settings = {"ledger_destination", "ledger_source"}  # jsonb reorders their keys.
-    assert {table: len(after.pop(table)) for table in settings} == {table: len(before.pop(table)) for table in settings}
     assert after == before
     assert {"record_due", "record_head", "attempt_batch"} <= indexes
     assert [path.name for path in embedded.home.glob("ledger*")] == ["ledger.sqlite3.moved"]
