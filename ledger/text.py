@@ -8,6 +8,10 @@ UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Control characters, which a terminal would obey, and lone surrogates.
 CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
+# What stands in the place of an erased value, and of an erased error message.
+ERASED = "[erased]"
+GONE = "The message was erased with a record that it may have quoted."
+
 
 def storable(text: object, limit: int | None = 1000) -> str:
     whole = str(text)

@@ -16,6 +16,7 @@ from ledger.db.steps import in_steps
 from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
 from ledger.models import Action, ActionItem, Import, Record
+from ledger.models.action import OTHER_REASONS
 from ledger.roles import Actor
 from ledger.text import UNSTORABLE, storable
 from ledger.transitions.facts import Facts
@@ -25,7 +26,6 @@ from ledger.transitions.verbs import CORRECT, MISSING, STALE, VERBS, Verb
 KEPT_FOR = timedelta(hours=24)  # How long a preview that nobody starts is kept.
 COPY_STEP = 25_000
 MOST_REASONS = 20
-OTHER_REASONS = "Other reasons, listed with each record."
 
 
 class Item(NamedTuple):
@@ -145,6 +145,8 @@ def _freeze_items(action: Action, verb: Verb, actor: Actor, items: Sequence[Item
     for item in items:
         if not (row := rows.get(item.record_id)):
             raise Problem(MISSING)
+        if row.pruned and verb is CORRECT:  # It may have been erased since the caller read its payload.
+            item = Item(item.record_id)
         skip = item.skip or verb.refusal(row, actor) or (STALE if item.version not in (None, row.version) else "")
         if not skip and verb is CORRECT and item.payload is None:
             skip = "Nothing was changed."

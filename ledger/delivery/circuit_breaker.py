@@ -14,13 +14,13 @@ from ledger.roles import SYSTEM
 from ledger.text import storable
 from ledger.transitions import verbs
 from ledger.transitions.sending import Call
-from ledger.transitions.settling import results_of
+from ledger.transitions.settling import results_of, unquoted
 
 UNCLEAR_CALLS = 5  # This many calls in a row with no clear answer start a hold.
 SUSPICIOUS_REFUSALS = 3  # Records refused, with none accepted since, before the settings are suspected.
 LONGEST_PROBE_GAP = 14  # Seconds.
 FIELDS = (
-    *("held_at", "hold_code", "hold_reason", "probe_at", "probes"),
+    *("held_at", "hold_code", "hold_reason", "hold_batch_id", "probe_at", "probes"),
     *("unclear_calls", "refused_records", "settings_proven_at"),
 )
 
@@ -52,7 +52,9 @@ def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> N
         destination.refused_records, destination.settings_proven_at = 0, now
     for call in answered:
         if trouble := _trouble(destination, call, now):
-            hold(destination, trouble, now)
+            # A late reply may be about a record that has been erased since.
+            erased = Record.objects.filter(id__among=[row.id for row in call.rows], pruned=True).exists()
+            hold(destination, unquoted(trouble) if erased else trouble, now, call.batch_id)
         elif (
             destination.probe_at
             and destination.held_at
@@ -64,15 +66,18 @@ def observe(destination: Destination, calls: Sequence[Call], now: datetime) -> N
         destination.save(update_fields=FIELDS)
 
 
-def hold(destination: Destination, why: Result, now: datetime) -> None:
+def hold(destination: Destination, why: Result, now: datetime, batch_id: int | None = None) -> None:
     if destination.awaits_restore:
         return
     destination.hold_code, destination.hold_reason = storable(why.code, 100), storable(why.message)
+    destination.hold_batch_id = batch_id
     if not destination.held_at:
         destination.held_at, destination.probes = now, 0
         schedule_probe(destination, now)
         summary = f"Held {destination} ({destination.hold_code})"
-        Activity.log(SYSTEM, Event.HELD, summary, destination.hold_reason, destination=destination, at=now)
+        Activity.log(
+            SYSTEM, Event.HELD, summary, destination.hold_reason, destination=destination, batch_id=batch_id, at=now
+        )
 
 
 def hold_for_restore(destination: Destination, now: datetime) -> None:
@@ -90,7 +95,7 @@ def schedule_probe(destination: Destination, now: datetime) -> None:
 def release(destination: Destination, now: datetime) -> None:
     if destination.held_at:
         Activity.log(SYSTEM, Event.RELEASED, f"Lifted the hold on {destination}", destination=destination, at=now)
-    destination.held_at = destination.probe_at = None
+    destination.held_at = destination.probe_at = destination.hold_batch_id = None
     destination.hold_code = destination.hold_reason = ""
 
 

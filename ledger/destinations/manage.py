@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 from django.utils import timezone
 
 from ledger.delivery import circuit_breaker, high_water
+from ledger.destinations import reference_fill
 from ledger.destinations.pairing import check_pairing
 from ledger.destinations.settings_forms import clean, forms_for
 from ledger.errors import BadFields, Problem
@@ -65,10 +66,14 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
         _check_change(destination, draft, changed)
         probe_at = destination.probe_at and timezone.now()
         Destination.objects.filter(pk=destination.pk).update(**_stored(draft), facts=draft.facts, probe_at=probe_at)
+        if refill := draft.policy.reference_field not in ("", destination.policy.reference_field):
+            reference_fill.begin(destination)
         if changed:
             told = open_settings(destination) - {"schema"}
             what = ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" if n in told else n for n in changed)
             Activity.log(actor, Event.DESTINATION_CHANGED, f"Changed {destination}: {what}", destination=destination)
+    if refill:  # A small ledger is done at once, and workers do the rest of a large one.
+        reference_fill.fill_some()
     return Destination.objects.get(pk=destination.pk)
 
 

@@ -109,7 +109,8 @@ def close_fixed(imported: Import, accepted: Sequence[Accepted]) -> None:
     """Closes the rejections of these very rows, those that their keys name, and those with a new record's event ID."""
     hashes = {value for row, _ in accepted for value in hashes_of(row)}
     hashes.update(digest(dump(row.cells)) for row, _ in accepted if row.cells)  # It may have had another header.
-    ids = list(_named(imported, [row.key for row, _ in accepted if row.key]).values())
+    named = _named(imported, [row.key for row, _ in accepted if row.key])
+    ids = list(named.values())
     if ids:  # Release 0.1.0 may have rejected the same row more than once.
         hashes.update(filter(None, Rejection.objects.filter(id__among=ids).values_list("hash", flat=True)))
     for column, values in (("hash", hashes), ("event_id", {event_id for _, event_id in accepted if event_id})):
@@ -122,6 +123,12 @@ def close_fixed(imported: Import, accepted: Sequence[Accepted]) -> None:
             ids += [found.id for found in sets.select(_Id, rest, params)]
     if ids:
         rejections.close(ids, Rejection.TAKEN_IN, SYSTEM)
+        # Each takes the event ID of the record that it became, by which an erasure of that record finds it.
+        by_hash = {value: new_id for row, new_id in accepted if new_id for value in hashes_of(row)}
+        unnamed = Rejection.objects.filter(id__among=ids, event_id="").values_list("id", "hash")
+        became = {pk: by_hash[value] for pk, value in unnamed if value in by_hash}
+        became |= {named[row.key]: new_id for row, new_id in accepted if new_id and row.key in named}
+        sets.update(Rejection, {"id": list(became)}, {"event_id": list(became.values())})
 
 
 def _firsts(destination_id: int, hashes: set[int]) -> dict[tuple[int, str], _First]:

@@ -1,4 +1,4 @@
-"""Drops the payloads and attempts of records that finished long enough ago."""
+"""Retention: drops the payloads and attempts of records that finished long enough ago."""
 
 import time
 from datetime import datetime, timedelta
@@ -11,10 +11,10 @@ from ledger.db import sets
 from ledger.db.steps import first_step
 from ledger.db.write_lock import yielding_lock
 from ledger.errors import Problem
-from ledger.models import Action, ActionItem, Activity, DeferredPrune, Event, Record, Rejection, Retention
+from ledger.models import Action, ActionItem, Activity, DeferredPrune, Destination, Event, Record, Rejection, Retention
 from ledger.roles import Actor
 from ledger.text import plural
-from ledger.transitions import pruning
+from ledger.transitions import pruning, references
 from ledger.transitions.change import Change
 
 LONGEST = 36_500  # Days.
@@ -42,7 +42,7 @@ def check(days: int | None) -> None:
 
 @transaction.atomic
 def set_days(days: int | None, actor: Actor) -> None:
-    """None turns it off."""
+    """Sets how many days a finished record is kept whole. None turns retention off."""
     actor.require("admin")
     check(days)
     if days != current().days:
@@ -58,7 +58,7 @@ def prune(seconds: float = 2) -> None:
 
 
 def step(now: datetime) -> bool:
-    """One short transaction. Returns whether it found anything to do."""
+    """Prunes what one short transaction can. Returns whether it found anything to do."""
     if not current().days:
         return False
     with yielding_lock(), sets.guarded():
@@ -66,7 +66,7 @@ def step(now: datetime) -> bool:
         if not retention or not retention.days:
             return False
         cutoff = now - timedelta(days=retention.days)
-        # Copies go in every step, so that a backlog of records does not keep them.
+        # Rejected rows and unapplied corrections go in every step, so that a backlog of records does not delay them.
         copies = _rejections(cutoff) + _items(cutoff)
         if not (ids := _deferred(cutoff) or _next(retention, cutoff)):
             return bool(copies)
@@ -77,7 +77,7 @@ def step(now: datetime) -> bool:
 
 
 def _next(retention: Retention, cutoff: datetime) -> list[int]:
-    """IDs rise with time, so the sweep goes through the records once, and stops where they are too young."""
+    """The sweep's next records. IDs rise with time, so it passes each once, and stops where they are too young."""
     ahead = Record.objects.filter(id__gt=retention.through).order_by("id")
     rows = list(ahead.values_list("id", "size", "created_at")[:STEP])
     last = max((pk for pk, _, created_at in rows if created_at < cutoff), default=0)
@@ -87,6 +87,7 @@ def _next(retention: Retention, cutoff: datetime) -> list[int]:
 
 
 def _deferred(cutoff: datetime) -> list[int]:
+    """Takes records that the sweep had to leave, and that may be old enough by now, off their list."""
     due = DeferredPrune.objects.filter(since__lt=cutoff).order_by("since")
     ids = _fitting(list(due.values_list("record_id", "record__size")[:STEP]))
     if ids:
@@ -99,11 +100,13 @@ def _fitting(sizes: list[tuple[int, int]]) -> list[int]:
 
 
 def _prune(ids: list[int], cutoff: datetime, now: datetime) -> int:
+    """Prunes those that finished before `cutoff`, and defers the rest. Returns how many it pruned."""
     change = Change(now)
     rows = [row for row in change.lock(ids) if not row.pruned]
     recent = dict(Record.objects.filter(id__among=ids, updated_at__gte=cutoff).values_list("id", "updated_at"))
     since = {row.id: recent.get(row.id) if pruning.needs_nothing(row) else now for row in rows}
     old = [row for row in rows if not since[row.id]]
+    _read_references([row.id for row in old])
     pruning.prune(old)
     change.save()
     held = [(pk, at) for pk, at in since.items() if at]
@@ -111,14 +114,24 @@ def _prune(ids: list[int], cutoff: datetime, now: datetime) -> int:
     return len(old)
 
 
+def _read_references(ids: list[int]) -> None:
+    """Reads the references that are still unread, since an erasure can find a pruned record by nothing else."""
+    keyed = [each for each in Destination.objects.all() if each.policy.reference_field]
+    if unread := [
+        pk for each in keyed for pk in references.unread(each).filter(id__among=ids).values_list("id", flat=True)
+    ]:
+        references.read(unread)
+
+
 def _rejections(cutoff: datetime) -> int:
+    """Retention: drops the payloads of some rejected rows that were closed before `cutoff`."""
     closed = Rejection.objects.filter(pruned=False, resolved_at__lt=cutoff).order_by("resolved_at")
     ids = list(closed.values_list("id", flat=True)[:COPIES_STEP])
     return Rejection.objects.filter(id__among=ids).update(pruned=True, payload="", attributes="") if ids else 0
 
 
 def _items(cutoff: datetime) -> int:
-    """A correction's item keeps its payload only if the action ended before reaching it, or skipped it."""
+    """Drops the payloads of some corrections that were never applied, in actions that ended before `cutoff`."""
     carrying = ActionItem.objects.filter(payload__isnull=False).order_by("action_id", "record_id")
     after = 0
     while action := carrying.filter(action__gt=after).values_list("action_id", flat=True).first():

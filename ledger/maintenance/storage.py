@@ -17,7 +17,7 @@ DAYS = 14
 
 @dataclass(frozen=True)
 class Day:
-    """What was added from this day's measurement to the next."""
+    """One day's growth: what was added from its measurement to the next."""
 
     day: date
     size: int
@@ -38,6 +38,7 @@ def tables() -> list[str]:
 
 
 def size() -> int:
+    """The store's size in bytes, with its indexes."""
     if sets.on_postgres():
         query = "SELECT SUM(pg_total_relation_size(name::regclass)) FROM unnest(%s::text[]) AS name"
         return int(_row(query, tables())[0])
@@ -45,6 +46,7 @@ def size() -> int:
 
 
 def measure(now: datetime) -> None:
+    """Records the store's size, once a day."""
     if not Measurement.objects.filter(day=timezone.localdate(now)).exists():
         Measurement.objects.bulk_create([_measurement(now)], ignore_conflicts=True)
 
@@ -69,7 +71,7 @@ def compact() -> bool:
 
 
 def empty_log() -> bool:
-    """SQLite's log holds earlier versions of its pages."""
+    """Empties SQLite's write-ahead log, which holds earlier versions of pages. False if a reader prevented it."""
     return not _row("PRAGMA wal_checkpoint(TRUNCATE)")[0]
 
 

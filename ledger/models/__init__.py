@@ -17,6 +17,10 @@ from ledger.models.imports import Duplicate as Duplicate
 from ledger.models.imports import Import as Import
 from ledger.models.imports import Rejection as Rejection
 from ledger.models.imports import TableLayout as TableLayout
+from ledger.models.links import CauseLink as CauseLink
+from ledger.models.links import OtherReference as OtherReference
+from ledger.models.links import PrunedAttempt as PrunedAttempt
+from ledger.models.links import ReferenceFill as ReferenceFill
 from ledger.models.maintenance import DeferredPrune as DeferredPrune
 from ledger.models.maintenance import Measurement as Measurement
 from ledger.models.maintenance import PrunedCorrection as PrunedCorrection

@@ -11,6 +11,8 @@ from ledger.models.imports import Import
 from ledger.models.record import Record
 from ledger.roles import Actor
 
+OTHER_REASONS = "Other reasons, listed with each record."
+
 
 class Action(models.Model):
     class Status(models.TextChoices):

@@ -9,6 +9,7 @@ from django.db import models
 
 from ledger.db.lookup import find
 from ledger.errors import Problem
+from ledger.models.fields import LOOSE
 from ledger.models.policy import Policy
 from ledger.models.settings import with_defaults
 from ledger.providers import provider_class
@@ -36,6 +37,7 @@ class Destination(models.Model):
     held_at = models.DateTimeField(null=True)
     hold_code = models.TextField(default="")
     hold_reason = models.TextField(default="")
+    hold_batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The call that gave the reason.
     probe_at = models.DateTimeField(null=True)  # When the hold is next put to the test.
     probes = models.IntegerField(default=0)  # Made during this hold.
     unclear_calls = models.IntegerField(default=0)  # Calls in a row that got no clear answer.

@@ -48,6 +48,9 @@ class Activity(models.Model):
     reason = models.TextField(default="")
     destination = models.ForeignKey(Destination, null=True, related_name="+", **LOOSE)
     record = models.ForeignKey(Record, null=True, related_name="+", **LOOSE)
+    rejection = models.ForeignKey("Rejection", null=True, related_name="+", **LOOSE)
+    cause = models.ForeignKey("Cause", null=True, related_name="+", **LOOSE)
+    batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The call that began a hold.
     action_id = models.BigIntegerField(null=True)
 
     class Meta:

@@ -31,6 +31,7 @@ class Record(models.Model):
     event_id = KeyField()
     shared_id = KeyField(null=True)  # The ID in its payload, if that was already another record's event ID.
     reference = KeyField(null=True)
+    reference_from = models.TextField(null=True)  # noqa: DJ001  # The `reference_field` that it was read from.
     trace = KeyField(null=True)  # The X-Ray trace header of the message that it was.
     imported = models.ForeignKey("Import", related_name="records", **LOOSE)
     original_hash = models.BigIntegerField()  # Outlives corrections and retention, so a re-import is recognised.

@@ -69,7 +69,7 @@ def set_note(cause: Cause, note: str, actor: Actor) -> None:
     cause.note = storable(note.strip(), LONGEST_NOTE)
     cause.save(update_fields=["note"])
     summary = f"{'Wrote' if cause.note else 'Removed'} the note on how to fix cause {cause.pk}"
-    Activity.log(actor, Event.CAUSE_NOTED, summary, cause.note, destination_id=cause.destination_id)
+    Activity.log(actor, Event.CAUSE_NOTED, summary, cause.note, destination_id=cause.destination_id, cause=cause)
 
 
 def _sizes(where: dict[str, Any]) -> Any:

@@ -77,6 +77,7 @@ def _insert_records(imported: Import, candidates: Sequence[Candidate], now: date
         "imported_id": imported.pk,
         "event_id": [c.event_id for c in listed],
         "reference": [c.findings.reference for c in listed],
+        "reference_from": [c.findings.reference_from for c in listed],
         "original_hash": [c.hash for c in listed],
         "size": [len(c.payload) for c in listed],
         "group_key": [c.findings.group for c in listed],

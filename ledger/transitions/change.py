@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from ledger.db import sets
-from ledger.models import Consumer, Destination, GroupPlace, GroupWakeup, History, Record, State, Tally
+from ledger.models import CauseLink, Consumer, Destination, GroupPlace, GroupWakeup, History, Record, State, Tally
 from ledger.models.tally import hour_of
 from ledger.roles import SYSTEM, Actor
 from ledger.text import storable
@@ -121,10 +121,13 @@ class Change:
                 row.first_failed_at = row.cause_id = row.owner_id = None
                 row.error_code = row.error_message = row.error_field = ""
         causes = cause_ids(((row.destination_id, row.error_code, row.error_message) for _, row in unfiled), self.now)
+        links = []
         for old, row in unfiled:
             row.cause_id = causes[row.destination_id, row.error_code, row.error_message]
             if row.cause_id != old.cause_id:
                 self.deltas[Tally.TREND, hour_of(self.now), row.destination_id, str(row.cause_id)] += 1
+                links.append((row.id, row.cause_id))
+        sets.insert(CauseLink, len(links), sets.transpose(("record_id", "cause_id"), links), "ON CONFLICT DO NOTHING")
 
 
 def _drop_stale(rows: Sequence[RecordRow]) -> None:

@@ -9,7 +9,8 @@ from ledger import payloads, schemas
 from ledger.errors import Flaw
 from ledger.models import Destination
 from ledger.providers.base import Attributes, Entry, Message, TargetError
-from ledger.text import UNSTORABLE, storable
+from ledger.text import UNSTORABLE
+from ledger.transitions import references
 from ledger.transitions.causes import digest
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ class Findings(Struct, gc=False):
 
     group: str = ""
     reference: str | None = None
+    reference_from: str | None = None
     flaw: Flaw | None = None
 
 
@@ -40,7 +42,7 @@ class Checks:
         """
         found = Findings(group)
         if self.policy.reference_field:
-            found.reference = storable(payloads.text_at(document, self.policy.reference_field), 200) or None
+            found.reference, found.reference_from = references.of(document, self.policy.reference_field)
         try:
             if self.grouped and not group:
                 found.group = self._group(document)

@@ -95,4 +95,4 @@ def _tally(rows: QuerySet[Rejection], opened: int, repeated: int) -> None:
 
 
 def _about(rejection: Rejection) -> dict[str, int | None]:
-    return {"destination_id": rejection.destination_id, "record_id": rejection.record_id}
+    return {"destination_id": rejection.destination_id, "record_id": rejection.record_id, "rejection_id": rejection.pk}

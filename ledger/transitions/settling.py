@@ -10,7 +10,7 @@ from ledger.db import sets
 from ledger.models import Attempt, Batch, Destination, Event, Outcome, Resolution, State, Tally
 from ledger.models.tally import hour_of
 from ledger.providers.base import Reply, Result, Verdict
-from ledger.text import storable
+from ledger.text import ERASED, GONE, storable
 from ledger.transitions import doubts, retry
 from ledger.transitions.causes import foreign
 from ledger.transitions.change import Change
@@ -206,9 +206,13 @@ def _settle_late(destination: Destination, call: Call, now: datetime) -> None:
 def _unquote(call: Call) -> None:
     """Drops the reply's messages, which may quote a record that was erased while the call was in flight."""
     if reply := call.reply:
-        words = "The message was not kept."
-        results = [replace(result, message=words) for result in reply.results]
-        call.reply = replace(reply, results=results, failure=reply.failure and replace(reply.failure, message=words))
+        results = [unquoted(result) for result in reply.results]
+        call.reply = replace(reply, results=results, failure=reply.failure and unquoted(reply.failure))
+
+
+def unquoted(result: Result) -> Result:
+    """The result without the provider's code and message."""
+    return replace(result, code=result.code and ERASED, message=GONE)
 
 
 def _lift_doubt(change: Change, row: RecordRow, result: Result) -> None:

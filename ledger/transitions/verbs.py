@@ -10,7 +10,7 @@ from django.db import transaction
 from ledger.errors import Problem
 from ledger.models import Destination, Event, State
 from ledger.roles import Actor
-from ledger.transitions import effects, revising
+from ledger.transitions import effects, references, revising
 from ledger.transitions.effects import Act
 from ledger.transitions.facts import IN_DOUBT, MINE, NOBODYS, SITUATIONS, UNPROCESSED, Facts
 from ledger.transitions.rows import RecordRow
@@ -117,6 +117,8 @@ def act(
             skipped[row.id] = str(problem)
     revising.store(change.new_revisions)
     change.save()
+    if corrected := change.payloads.keys() - skipped.keys():
+        references.read(corrected)
     return skipped
 
 

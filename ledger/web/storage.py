@@ -1,4 +1,4 @@
-"""The store's size, retention and erasing."""
+"""The Storage page: the store's size, retention and erasing."""
 
 from django import forms
 from django.db import connection
@@ -7,7 +7,7 @@ from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 
-from ledger.maintenance import erasure, retention, storage
+from ledger.maintenance import erasure, matching, retention, storage
 from ledger.models import Destination
 from ledger.web.access import Request, allow
 from ledger.web.forms import explaining, posted
@@ -25,8 +25,15 @@ class RetentionForm(forms.Form):
 
 
 class EraseForm(forms.Form):
-    by = forms.ChoiceField(label="Find by", choices={erasure.REFERENCE: "Reference", erasure.EVENT_ID: "Event ID"})
-    key = forms.CharField(label="Reference or event ID", widget=forms.TextInput({"autocomplete": "off"}))
+    by = forms.ChoiceField(
+        label="Find by",
+        choices={matching.REFERENCE: "Reference", matching.EVENT_ID: "Event ID", matching.WHERE: "A field's value"},
+    )
+    key = forms.CharField(
+        label="What to find",
+        widget=forms.TextInput({"autocomplete": "off"}),
+        help_text="For a field's value, write FIELD=VALUE, such as email=ann@example.com. That reads every payload.",
+    )
     destination = forms.ModelChoiceField(
         Destination.objects.all(), to_field_name="name", required=False, empty_label="Every destination"
     )
@@ -51,7 +58,7 @@ def set_retention(request: Request) -> HttpResponse:
 
 @allow("admin")
 def erase(request: Request) -> HttpResponse:
-    """Always posted, so that what is to be erased stays out of addresses and their logs."""
+    """The erase dialog. Even its search is a POST, so that the value stays out of URLs and their logs."""
     form = EraseForm(posted(request))
     if form.is_valid():
         with explaining(form):
@@ -60,8 +67,8 @@ def erase(request: Request) -> HttpResponse:
             # It goes ahead only on what the person was shown.
             if request.POST.get("shown") != found.in_words():
                 return render(request, "ledger/storage/confirm.html", {"form": form, "found": found})
-            result = erasure.erase(found, request.actor, asked["reason"])
-            return render(request, "ledger/storage/erased.html", {"result": result})
+            report = erasure.erase(found, request.actor, asked["reason"])
+            return render(request, "ledger/storage/erased.html", {"report": report})
     return render(request, "ledger/storage/erase.html", {"form": form})
 
 

@@ -10,6 +10,7 @@ from ledger import actions, sources
 from ledger.delivery import read_back
 from ledger.delivery.backlog import due_destinations
 from ledger.delivery.loop import deliver
+from ledger.destinations import reference_fill
 from ledger.intake import duplicates, uploads
 from ledger.maintenance import retention, storage
 from ledger.maintenance.verify import check_recent
@@ -62,6 +63,7 @@ CHORES = {
     "uploads": Chore(10, uploads.tidy),
     "duplicates": Chore(60, duplicates.unlink_finished, in_drain=False),
     "watch": Chore(10, lambda: evaluate.look(timezone.now()), in_drain=False),
+    "references": Chore(2, reference_fill.fill_some, finish=reference_fill.fill_all),
     "prune": Chore(5, retention.prune, in_drain=False),
     "measure": Chore(600, lambda: storage.measure(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),

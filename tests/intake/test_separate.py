@@ -5,7 +5,7 @@ import pytest
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.intake import separate
-from ledger.maintenance import erasure
+from ledger.maintenance import erasure, matching
 from ledger.maintenance.verify import verify
 from ledger.models import Activity, History, Record, Rejection, Revision, Tally
 from ledger.roles import SYSTEM
@@ -74,5 +74,5 @@ def test_a_shared_id_settles_none_of_its_records(orders, sandbox, drain, tmp_pat
 @pytest.mark.django_db(transaction=True)
 def test_erasing_an_id_erases_all_that_share_it(orders):
     separate.send(Rejection.objects.get(), SYSTEM)
-    erasure.erase(erasure.find(erasure.EVENT_ID, "a", orders, SYSTEM), SYSTEM, "Asked for")
+    erasure.erase(erasure.find(matching.EVENT_ID, "a", orders, SYSTEM), SYSTEM, "Asked for")
     assert not Revision.objects.exists()

@@ -59,7 +59,7 @@ def test_only_records_that_need_nothing_more_are_pruned(bench):
     bench.add("pending")
     assert prune(bench) == {"done", "discarded"}
     kept = {*names[2:], "sending"}
-    assert set(Attempt.objects.values_list("record__event_id", flat=True)) == kept
+    assert set(Attempt.objects.values_list("record__event_id", flat=True)) == kept - {"sending"}
     assert set(Revision.objects.values_list("record__event_id", flat=True)) == {*kept, "pending"}
     assert list(Batch.objects.order_by("id").values_list("pruned", "submitted")) == [(True, 6), (False, 1)]
     assert bench.act(verbs.RESTORE, "discarded") == "Its payload is no longer kept."

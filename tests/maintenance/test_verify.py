@@ -340,7 +340,7 @@ def test_it_raises_no_false_alarm_when_others_commit_between_its_queries(transac
                 fifo.now = plain.now = fifo.now + timedelta(hours=9)
             case 5:
                 retention.step(fifo.now)
-                erasing.erase([plain[str(number - 5)].pk], SYSTEM, "Asked to.")
+                erasing.erase([plain[str(number - 5)].pk], [], [], {plain.destination.pk: {}}, SYSTEM, "Asked to.")
 
     def between(execute, sql, *arguments):
         answer = execute(sql, *arguments)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ledger.models import Cause, Heartbeat, State, Tally
 from ledger.queries.health import of_all
+from ledger.queries.known_codes import known_at
 from ledger.sources.health import failing
 
 FORGOTTEN_AFTER = timedelta(hours=1)
@@ -35,7 +36,9 @@ def of_destinations(now: datetime) -> Iterator[Condition]:
         destination, pk, own = health.destination, health.destination.pk, health.states
         waiting = own[State.PENDING] + own[State.RETRYING]
         if destination.held_at:
-            yield Condition("held", pk, waiting, destination.hold_code)
+            # Any other code is never shown, and may be a record's text, which an erasure could not trace to here.
+            code = destination.hold_code if destination.hold_code in known_at(destination) else ""
+            yield Condition("held", pk, waiting, code)
         if destination.paused_at and now - destination.paused_at >= FORGOTTEN_AFTER:
             yield Condition("paused", pk, waiting)
         if health.stuck:

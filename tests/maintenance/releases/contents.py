@@ -12,7 +12,7 @@ from ledger.accounts import tokens, users
 from ledger.intake import uploads
 from ledger.intake.rows import Row
 from ledger.intake.take import stream, take
-from ledger.maintenance import erasure, retention, storage
+from ledger.maintenance import erasure, matching, retention, storage
 from ledger.maintenance.verify import check_recent, verify
 from ledger.monitoring.alerts import channels, evaluate
 from ledger.roles import ROLES, SYSTEM, Actor
@@ -79,7 +79,7 @@ def _states(bench):
     take(stream(bench.destination, "api", "shop"), rows, now=bench.now)
     bench.add("retrying", "correcting", "corrected", "discarded", "unknown", "settled")
     bench.send("succeeded", "succeeded", "retryable", *["permanent"] * 3, "unknown", "unknown")
-    erasure.erase(erasure.find(erasure.REFERENCE, "A-1", None, SYSTEM), SYSTEM, "Ticket 7")
+    erasure.erase(erasure.find(matching.REFERENCE, "A-1", None, SYSTEM), SYSTEM, "Ticket 7")
     bench.act(verbs.TAKE, "correcting", Actor.of(users.named("support")))
     bench.act(verbs.ARRIVED, "settled")
     actions.perform(verbs.DISCARD, bench.destination.records.filter(event_id="discarded"), SYSTEM, "one", "A test.")

@@ -1,0 +1,64 @@
+"""Finds the notes and reasons that people typed elsewhere and that may mention erased records. It changes none."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from ledger import payloads
+from ledger.errors import Flaw
+from ledger.maintenance.matching import Wanted
+from ledger.models import Activity, Rejection, Revision
+from ledger.text import ERASED, GONE
+
+SHOWN = 200
+MOST_VALUES, MOST_WORDS, SHORTEST = 100_000, 5, 3
+
+
+class Mentions(NamedTuple):
+    total: int
+    lines: list[Activity]  # The first few, starting with those that have the very value that was asked for.
+
+
+def phrases(records: Collection[int], rejections: Collection[int]) -> set[str]:
+    """The values to look for, each as its first few words. Call it before the payloads are erased."""
+    stored = Revision.objects.filter(record__among=records), Rejection.objects.filter(id__among=rejections)
+    texts = chain.from_iterable(rows.values_list("payload", flat=True).iterator(100) for rows in stored)
+    values = islice((value for text in texts for value in _texts_in(text)), MOST_VALUES)
+    return {phrase for value in values if len(phrase := " ".join(_words(value)[:MOST_WORDS])) >= SHORTEST}
+
+
+def find(wanted: Wanted, sought: set[str]) -> Mentions:
+    """Reads Activity, which has a line for every note and reason, and for the name of every file."""
+    total, named, others, word = 0, list[int](), list[int](), wanted.as_word
+    lines = Activity.objects.order_by("-id").values_list("id", "summary", "reason")
+    for pk, summary, reason in lines.iterator():
+        typed = "" if reason in (ERASED, GONE) else reason
+        if (exact := word.search(f"{summary} {typed}")) or _has_any(typed, sought):
+            total += 1
+            if len(listed := named if exact else others) < SHOWN:
+                listed.append(pk)
+    ids = (named + others)[:SHOWN]
+    shown = Activity.objects.select_related("record").in_bulk(ids)
+    return Mentions(total, [shown[pk] for pk in ids])
+
+
+def _has_any(text: str, sought: set[str]) -> bool:
+    words = _words(text)
+    return any(" ".join(words[at : at + n + 1]) in sought for at in range(len(words)) for n in range(MOST_WORDS))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
+
+
+def _texts_in(payload: str) -> Iterator[str]:
+    nodes = list[Any]()
+    with suppress(Flaw):
+        nodes.append(payloads.parse(payload))
+    while nodes:
+        if isinstance(node := nodes.pop(), dict | list):
+            nodes.extend(node.values() if isinstance(node, dict) else node)
+        elif isinstance(node, str):
+            yield node
