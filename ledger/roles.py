@@ -39,7 +39,7 @@ class Actor:
 
     @classmethod
     def at_terminal(cls) -> "Actor":
-        """The person who runs a command. They are an admin, as they can already read and write the store."""
+        """The actor of a command: an admin, since whoever can run commands can already read and write the store."""
         try:
             return cls(f"{getpass.getuser()} (command line)", "admin")
         except (KeyError, OSError):  # A container's user may have no name.

@@ -1,4 +1,4 @@
-"""One mechanism for every verb and any number of records: preview, start, and each record's result.
+"""Actions: any verb on any number of records, with a preview, a start, and a result for each record.
 
 action = preview(REQUEUE, records, actor, "cause 12 of orders")  # Or an iterable of `Item`.
 action = start(action, actor, reason)  # A small one is done on return, and workers take a large one.

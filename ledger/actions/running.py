@@ -1,4 +1,4 @@
-"""An action goes in short steps. Each commits its records and its own progress together, so a crash repeats none."""
+"""Runs an action in short steps. Each commits its records together with the progress, so a crash repeats none."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ from ledger.transitions.verbs import CORRECT, VERBS, act
 
 STEP, REVISING_STEP = 4000, 500
 LOOK_AGAIN = timedelta(seconds=0.2)
-LOOK_LATER = timedelta(seconds=1)  # When it waits for something outside BatchOps.
+LOOK_LATER = timedelta(seconds=1)  # For an action that waits for something outside BatchOps.
 
 
 class Due(Struct, array_like=True, gc=False):
@@ -48,7 +48,7 @@ def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:
 
 
 def step(action: Action) -> None:
-    """In a transaction, with the action locked. The caller saves it."""
+    """Takes one step. Must run in a transaction, with the action locked. The caller saves the action."""
     if action.status != Action.Status.RUNNING:
         stop(action, action.status, action.note)
         return
@@ -83,7 +83,7 @@ def step(action: Action) -> None:
 
 
 def stop(action: Action, status: str, note: str = "") -> None:
-    """It acts on no more records, but stays due until it knows the fate of those that it has sent."""
+    """Stops the action from taking more records. It stays due until it knows the fate of those that it has sent."""
     action.status, action.note, action.waits_for = status, note, ""
     action.due_at = timezone.now() + LOOK_LATER if canary.judge(action) else None
     if not action.unfinished:
@@ -97,14 +97,14 @@ def _next(action: Action, most: int) -> list[Due]:
         "FROM ledger_actionitem WHERE action_id = %s AND record_id > %s AND skip = '' ORDER BY record_id LIMIT %s",
         [action.pk, action.through, min(most, REVISING_STEP if revises else STEP)],
     )
-    if revises:  # Only these read payloads.
+    if revises:  # Only a verb that revises reads payloads, so only its steps are limited by bytes.
         chosen = action.items.filter(record__among=[item.record_id for item in items]).order_by("record_id")
         items = items[: len(first_step(list(chosen.values_list("record__size", flat=True)), int))]
     return items
 
 
 def _apply(action: Action, items: Sequence[Due]) -> int:
-    """Returns how many must be come back to."""
+    """Applies the verb to `items`. Returns how many of a cancelled import's are in flight, and must be tried again."""
     if not items:
         return 0
     verb, versions = VERBS[action.verb], {item.record_id: item.version for item in items}
@@ -139,7 +139,7 @@ def _skip(action: Action, reasons: Mapping[int, str]) -> None:
 
 
 def _discard_landed(action: Action) -> int:
-    """Comes back to a cancelled import's records that were in flight. Returns how many still are."""
+    """Tries again to discard a cancelled import's records that were in flight. Returns how many still are."""
     watched = list(action.items.filter(fate=ActionItem.WATCHED).values_list("record_id", flat=True))
     canary.set_fate(action, watched, "")
     return _apply(action, [Due(pk, None) for pk in watched])

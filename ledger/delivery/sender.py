@@ -1,4 +1,4 @@
-"""Makes calls, away from the thread that uses the database: on the event loop, or on threads for a plain `send`."""
+"""The sender, which makes the calls and uses no database: on the event loop, or on threads for a plain `send`."""
 
 import asyncio
 import logging
@@ -41,7 +41,7 @@ class Sender:
         self._lanes.start([partial(self._send, provider, call) for call in calls])
 
     def collect(self, wait: float) -> list[Call]:
-        """Waits a little for many replies, as a transaction costs much the same for them as for one."""
+        """Returns the answered calls, after waiting up to `wait` seconds: settling many costs little more than one."""
         self._lanes.wait(self.concurrency, wait)
         return self._lanes.collect()
 

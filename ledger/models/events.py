@@ -4,7 +4,7 @@ from django.db import models
 
 
 class Event(models.TextChoices):
-    """Stored rows and `verify` depend on each code, so it never changes. Its label is only shown."""
+    """An event code. Stored rows and `verify` depend on it, so it never changes. Its label may."""
 
     # What happens to one record.
     FAILED_CHECK = "failed_check", "failed a check"

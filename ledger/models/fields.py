@@ -39,6 +39,6 @@ def register_lookups(app: AppConfig) -> None:
             field.register_lookup(Among)
 
 
-# For links from tables with a row for each record: the database's check and Django's full index would each cost
+# Options for a foreign key with no constraint and no index. On tables with a row for each record, each would cost
 # more than the write itself. `verify` proves these links instead, and the tables declare the indexes they need.
 LOOSE: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}

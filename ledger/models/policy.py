@@ -26,7 +26,7 @@ def _validator(check: Callable[[str], object]) -> Callable[[str], None]:
 
 
 class Policy(msgspec.Struct, frozen=True):
-    """Times are in seconds. The schema is kept as text, so that its numbers stay exact."""
+    """A destination's common settings. Times are in seconds. The schema is text, so that its numbers stay exact."""
 
     # fmt: off
     id_field: Annotated[str, Setting(forms.CharField(
