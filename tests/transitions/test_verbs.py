@@ -64,6 +64,11 @@ def reach(bench, situation):
     assert facts.situation(bench["a"]) == situation
 
 
+def test_the_tables_cover_every_verb_and_situation():
+    assert LEADS.keys() == verbs.VERBS.keys()
+    assert WAYS.keys() == facts.SITUATIONS.keys()
+
+
 @pytest.mark.parametrize("situation", WAYS)
 def test_each_verb_applies_only_where_and_for_whom_it_should(bench, situation):
     reach(bench, situation)
