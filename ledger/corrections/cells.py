@@ -16,7 +16,7 @@ NEW_FIELD = spreadsheet_damage.Damage("It would add a field that the record does
 BLANK = spreadsheet_damage.Damage("It is blank, and would empty the field")
 
 
-class Mangled(NamedTuple):
+class DamagedCell(NamedTuple):
     column: str
     before: str
     after: str
@@ -25,16 +25,16 @@ class Mangled(NamedTuple):
 
 @dataclass
 class RowReader:
-    accepted: Collection[str]  # The columns whose cells are applied even where they look mangled.
+    accepted: Collection[str]  # The columns whose cells are applied even where they look damaged.
     doubtful: str = ","
-    mangled: list[Mangled] = field(default_factory=list)
+    damaged: list[DamagedCell] = field(default_factory=list)
 
     def is_edit(self, column: str, before: str, after: str, is_text: bool = True) -> bool:
         if before == after:
             return False
         if column in self.accepted or not (damage := spreadsheet_damage.damage(before, after, is_text)):
             return True
-        self.mangled.append(Mangled(column, before, after, damage))
+        self.damaged.append(DamagedCell(column, before, after, damage))
         return False
 
     def check_id(self, column: str, event_id: str, cell: str) -> None:
@@ -42,7 +42,7 @@ class RowReader:
         if before != after:
             if not (damage := spreadsheet_damage.damage(before, after)) or damage.edited:
                 raise Problem("The event ID cannot be changed. If you sorted the sheet, sort all columns together.")
-            self.mangled.append(Mangled(column, before, after, damage))
+            self.damaged.append(DamagedCell(column, before, after, damage))
 
     def from_sheet(self, payload: str, columns: Mapping[Path, str], cells: Mapping[str, str], subject: Subject) -> str:
         """The exported `payload` with the edited cells applied."""
@@ -60,7 +60,7 @@ class RowReader:
                 and column not in self.accepted
                 and path not in sheet_export.wanted(subject, root)
             ):
-                self.mangled.append(Mangled(column, before, after, NEW_FIELD))  # It may be a column of remarks.
+                self.damaged.append(DamagedCell(column, before, after, NEW_FIELD))  # It may be a column of remarks.
             elif self.is_edit(column, before, after, _is_text(node)):
                 if bool(root) != bool(path):
                     raise Problem(f"The column {column} is not for this record.")
@@ -84,7 +84,7 @@ class RowReader:
             before, after = values.show(values.plain(node.raw) if node else ""), values.show(cells[column])
             if not after.strip() and not (before.strip() and column in self.accepted):
                 if before.strip():  # A blank may as well mean that there is nothing to change.
-                    self.mangled.append(Mangled(column, before, after, BLANK))
+                    self.damaged.append(DamagedCell(column, before, after, BLANK))
             elif self.is_edit(column, before, after, _is_text(node)) or (before == after and path in mistyped):
                 edited[path] = after
         return self._applied(root, edited, subject.schema)

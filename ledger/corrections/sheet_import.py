@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from ledger import actions, payloads
 from ledger.corrections import sheet_export, subjects, values
-from ledger.corrections.cells import Mangled, RowReader, uninert
+from ledger.corrections.cells import DamagedCell, RowReader, uninert
 from ledger.corrections.json_edit import merge, path_of
 from ledger.corrections.previews import Previewing
 from ledger.corrections.spreadsheet_damage import damage
@@ -55,27 +55,27 @@ class Report:
     unchanged: int = 0
     unmatched: int = 0
     stale: int = 0
-    mangled: Counter[str] = field(default_factory=Counter)  # Cells, by column.
+    damaged: Counter[str] = field(default_factory=Counter)  # Cells, by column.
     unmatched_lines: list[tuple[int, str]] = field(default_factory=list)
     stale_lines: list[tuple[int, str]] = field(default_factory=list)
-    mangled_cells: list[tuple[int, str, Mangled]] = field(default_factory=list)
+    damaged_cells: list[tuple[int, str, DamagedCell]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
-    def mangled_count(self) -> int:
-        return self.mangled.total()
+    def damaged_count(self) -> int:
+        return self.damaged.total()
 
     def refuse(self, line: Line, why: str) -> None:
         self.unmatched += 1
         if self.unmatched <= LISTED:
             self.unmatched_lines.append((line.number, why))
 
-    def point_out(self, line: Line, subject: Subject, cells: Sequence[Mangled]) -> None:
+    def point_out(self, line: Line, subject: Subject, cells: Sequence[DamagedCell]) -> None:
         for cell in cells:
-            self.mangled[cell.column] += 1
-            # A column that is mangled throughout must not crowd out the others.
-            if (self.mangled[cell.column] <= 5 or cell.damage.edited) and len(self.mangled_cells) < 2 * LISTED:
-                self.mangled_cells.append((line.number, subject.row.event_id, cell))
+            self.damaged[cell.column] += 1
+            # A column that is damaged throughout must not crowd out the others.
+            if (self.damaged[cell.column] <= 5 or cell.damage.edited) and len(self.damaged_cells) < 2 * LISTED:
+                self.damaged_cells.append((line.number, subject.row.event_id, cell))
 
 
 @dataclass
@@ -85,7 +85,7 @@ class Return:
     file: Path | files.Source
     name: str
     destination: Destination | None = None
-    accept: Collection[str] = ()  # Columns to apply although they look mangled.
+    accept: Collection[str] = ()  # Columns to apply although they look damaged.
     accept_stale: bool = False
     options: ReadOptions = NO_OPTIONS
     report: Report = field(default_factory=Report)
@@ -173,9 +173,9 @@ class Return:
         except Problem as problem:
             return subject.skip(problem)
         finally:
-            self.report.point_out(line, subject, reader.mangled)
-        if unclear := [cell.column for cell in reader.mangled if cell.damage.edited]:
-            return subject.skip(f"{unclear[0]} was edited, but the spreadsheet seems to have mangled the new value.")
+            self.report.point_out(line, subject, reader.damaged)
+        if unclear := [cell.column for cell in reader.damaged if cell.damage.edited]:
+            return subject.skip(f"{unclear[0]} was edited, but the spreadsheet seems to have damaged the new value.")
         if payload in (base.payload, subject.payload):
             return None
         if base.number != subject.revision.number:
@@ -187,7 +187,7 @@ class Return:
                 if self.report.stale <= LISTED:
                     self.report.stale_lines.append((line.number, subject.row.event_id))
                 return subject.skip(STALE)
-        kept = ", ".join(cell.column for cell in reader.mangled)
+        kept = ", ".join(cell.column for cell in reader.damaged)
         return subject.propose(payload, f"Cells that were not applied: {kept}." if kept else "")
 
 
@@ -246,7 +246,7 @@ def _from_export(reading: files.Reading, destination: Destination) -> Iterator[L
             yield Line(row.line, 0, None, error=error or "It has no payload.")
             continue
         event_id = uninert(cell) if in_cells else cell
-        with suppress(Problem):  # The payload still has the ID that a spreadsheet has mangled in its own column.
+        with suppress(Problem):  # The payload still has the ID that a spreadsheet has damaged in its own column.
             inner = _event_id(payloads.parse(uninert(text)), destination.policy.id_field)
             event_id = inner if in_cells and inner != event_id and damage(inner, event_id) else event_id
         yield Line(row.line, event_id, partial(edit, cell, text), len(text), int(revision))

@@ -173,8 +173,8 @@ def _preview(request: Request, action: Action, back: sheet_import.Return | None)
         "examples": samples.of_action(action),
     }
     if back:
-        mangled = back.report.mangled
-        columns = {name: mangled[name] for name in (*mangled, *back.accept) if name not in sheet_import.IDS}
+        damaged = back.report.damaged
+        columns = {name: damaged[name] for name in (*damaged, *back.accept) if name not in sheet_import.IDS}
         context |= {"back": back, "report": back.report, "columns": sorted(columns.items())}
     return render_to_string("ledger/corrections/preview.html", context, request)
 

@@ -89,24 +89,24 @@ def test_no_exported_cell_can_run_as_a_formula(failed):
     assert Activity.objects.filter(verb="exported", summary="Exported for correction: all").exists()
 
 
-def test_mangled_cells_are_pointed_out_and_left_as_they_were(failed, subject, apply, save):
+def test_damaged_cells_are_pointed_out_and_left_as_they_were(failed, subject, apply, save):
     failed([ORDER])
     action, report = preview(save([exported()[0] | {"ok": "y"}], as_excel_saves))
-    assert list(report.mangled) == [sheet_export.EVENT_ID, "big", "zip", "sum", "on", "paid"]
+    assert list(report.damaged) == [sheet_export.EVENT_ID, "big", "zip", "sum", "on", "paid"]
     apply(action)
     assert subject("0012").payload == FIXED
 
 
-def test_a_mangled_column_is_applied_when_asked(failed, subject, apply, save):
+def test_a_damaged_column_is_applied_when_asked(failed, subject, apply, save):
     failed([ORDER])
     apply(preview(save([exported()[0] | {"ok": "y"}], as_excel_saves), accept=["on"])[0])
     assert subject("0012").payload == FIXED.replace("2031-03-04", "3/4/2031")
 
 
-def test_a_row_is_not_sent_without_an_edit_that_was_mangled(failed, save):
+def test_a_row_is_not_sent_without_an_edit_that_was_damaged(failed, save):
     failed([ORDER])
     action, _ = preview(save([exported()[0] | {"ok": "y", "big": "9876543210987654321"}], as_excel_saves))
-    assert action.skips == {"big was edited, but the spreadsheet seems to have mangled the new value.": 1}
+    assert action.skips == {"big was edited, but the spreadsheet seems to have damaged the new value.": 1}
 
 
 def test_a_stale_row_waits_to_be_asked_for_and_then_undoes_nothing(failed, subject, apply, save, sandbox, drain):
@@ -148,7 +148,7 @@ def test_a_column_of_remarks_is_not_sent_unless_asked(failed, save):
     failed(['{"id": "a"}'])
     path = save([exported()[0] | {"ok": "y", "Remarks": "Rude"}])
     action, report = preview(path)
-    assert (action.items.get().payload, report.mangled) == ('{"id": "a", "ok": "y"}', {"Remarks": 1})
+    assert (action.items.get().payload, report.damaged) == ('{"id": "a", "ok": "y"}', {"Remarks": 1})
     assert preview(path, accept=["Remarks"])[0].items.get().payload == '{"id": "a", "ok": "y", "Remarks": "Rude"}'
 
 
@@ -160,7 +160,7 @@ def test_an_xlsx_workbook_comes_back_too(failed, tmp_path):
     book.active.append(list((row | {"on": datetime.date(2031, 3, 4)}).values()))
     book.save(path := tmp_path / "back.xlsx")
     action, report = preview(path)
-    assert (action.items.get().payload, list(report.mangled)) == (FIXED, ["big", "zip", "sum"])
+    assert (action.items.get().payload, list(report.damaged)) == (FIXED, ["big", "zip", "sum"])
 
 
 def test_a_value_too_long_for_a_cell_comes_back_whole(failed, subject, apply, save):
@@ -188,7 +188,7 @@ def test_an_edited_csv_export_is_taken(failed, subject, apply, save):
     rows = table(export(Record.objects.all(), "csv"))
     rows[0]["payload"], rows[1]["payload"] = FIXED, '{"id": "b",\n "ok": "x"}'
     action, report = preview(save(rows, as_excel_saves), orders)
-    assert (action.left, report.unchanged, list(report.mangled)) == (2, 1, ["event_id"])
+    assert (action.left, report.unchanged, list(report.damaged)) == (2, 1, ["event_id"])
     apply(action)
     assert (subject("0012").payload, subject("b").payload) == (FIXED, '{"id": "b",\r\n "ok": "x"}')
 
@@ -206,7 +206,7 @@ def test_an_empty_file_is_called_that(tmp_path):
         preview(path)
 
 
-def test_a_table_of_whole_payloads_keeps_types_and_mangled_values(failed, subject, apply, save):
+def test_a_table_of_whole_payloads_keeps_types_and_damaged_values(failed, subject, apply, save):
     orders = failed([ORDER])
     row = {name: values.plain(node.raw) for name, node in outline(FIXED).children.items()}
     apply(preview(save([row | {"big": "1.23457E+18", "sum": "11.50", "paid": "TRUE"}]), orders)[0])
@@ -233,7 +233,7 @@ def test_a_blank_in_a_table_empties_a_field_only_when_asked(failed, save):
     orders = failed([{"id": "a", "note": "Ring"}])
     path = save([{"id": "a", "note": "", "ok": "y"}])
     action, report = preview(path, orders)
-    assert (action.items.get().payload, report.mangled) == ('{"id": "a", "note": "Ring", "ok": "y"}', {"note": 1})
+    assert (action.items.get().payload, report.damaged) == ('{"id": "a", "note": "Ring", "ok": "y"}', {"note": 1})
     assert preview(path, orders, accept=["note"])[0].items.get().payload == '{"id": "a", "note": "", "ok": "y"}'
 
 

@@ -106,19 +106,19 @@ def test_support_fixes_300_with_one_rule_and_50_through_a_spreadsheet(shop, sand
         page.get_by_role("link", name="Export for correction").click()
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    mangled = {"account": "1.23457E+18", "to.zip": "1234", "total": "10.1"}
+    damaged = {"account": "1.23457E+18", "to.zip": "1234", "total": "10.1"}
     with (path := tmp_path / "edited.csv").open("w", encoding="cp1252", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
-        writer.writerows(row | mangled | {"email": f"{row['(event ID)']}@example.com"} for row in rows)
+        writer.writerows(row | damaged | {"email": f"{row['(event ID)']}@example.com"} for row in rows)
 
     page.goto(f"{shop.url}/corrections/")
     page.get_by_role("link", name="Upload corrections").click()
     page.wait_for_load_state()
     page.get_by_label("Your edited file").set_input_files(path)
-    expect(page.locator("#mangled")).to_contain_text("150 cells may have been changed by accident")
+    expect(page.locator("#damaged")).to_contain_text("150 cells may have been changed by accident")
     page.get_by_label("apply 50 cells in total").check()
-    expect(page.locator("#mangled")).to_contain_text("100 cells may have been changed by accident")
+    expect(page.locator("#damaged")).to_contain_text("100 cells may have been changed by accident")
     assert_accessible_in_both_themes(page)
     page.get_by_role("button", name="Correct and send 50 records").click()
     expect(page.locator("#counts")).to_contain_text("Then succeeded50")

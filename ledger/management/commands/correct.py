@@ -24,7 +24,7 @@ class Command(base.Command):
         add_options(parser)
         parser.add_argument("--reason", default="", help="kept in each record's history")
         parser.add_argument(
-            "--accept", action="append", default=[], metavar="COLUMN", help="apply its cells although they look mangled"
+            "--accept", action="append", default=[], metavar="COLUMN", help="apply its cells although they look damaged"
         )
         parser.add_argument("--accept-stale", action="store_true", help="apply rows of records corrected since export")
         parser.add_argument("--all-at-once", action="store_true", help="make no trial first, however many there are")
@@ -62,10 +62,10 @@ class Command(base.Command):
         skipped = action.items.filter(skip__gt="").order_by("record_id").values_list("record__event_id", "skip")
         for event_id, why in skipped[:LISTED]:
             self.say(f"Skipped {event_id}: {why}")
-        for line, _, cell in report.mangled_cells:
+        for line, _, cell in report.damaged_cells:
             was, now = storable(cell.before, 80), storable(cell.after, 80)
             self.say(f"Line {line}, {cell.column}: {cell.damage.what} ({was} -> {now}), so the cell is not applied.")
-        for column, count in report.mangled.items():
+        for column, count in report.damaged.items():
             advice = "" if column in sheet_import.IDS else f" To apply them, add --accept '{column}'."
             self.say(f"Not applied in {column}: {plural(count, 'cell')}.{advice}")
         if report.stale:
