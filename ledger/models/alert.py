@@ -7,7 +7,7 @@ from ledger.models.destination import Destination
 
 
 class Alert(models.Model):
-    """One spell of one condition, from its first sighting until it clears."""
+    """An alert: one condition, from when it is first seen until it clears."""
 
     kind = models.TextField()
     destination = models.ForeignKey(Destination, models.CASCADE, null=True, related_name="+")
