@@ -9,7 +9,7 @@ from ledger.errors import Problem
 from ledger.models import Consumer, History, Record, State
 from ledger.queries.filters import Filters
 from ledger.roles import Actor
-from ledger.transitions.verbs import ASSIGN, CORRECT, DISCARD, HAND_BACK, NOTE, TAKE, act
+from ledger.transitions.verbs import CORRECT, TAKE, VERBS, Verb, act
 
 
 class View(NamedTuple):
@@ -24,8 +24,12 @@ VIEWS = {
     "all": View("All with support", {"state": State.CORRECTING}),
     "invalid": View("Other invalid", {"state": State.INVALID}),
 }
-VERBS = (TAKE, ASSIGN, NOTE, HAND_BACK, DISCARD)
 _LOOKED_AT = 20
+
+
+def buttons() -> list[Verb]:
+    """The verbs that the queue and the editor offer: those that support may use on a record that is with them."""
+    return [verb for verb in VERBS.values() if State.CORRECTING in verb.support and verb.button != "none"]
 
 
 def filters(view: str, actor: Actor, **more: str) -> Filters:

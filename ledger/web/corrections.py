@@ -47,7 +47,7 @@ def corrections(request: Request) -> HttpResponse:
         "fixable": {record.pk for record in fixable},
         "first": next((record for record in fixable if record.owner_id in (None, actor.user_id)), None),
         "query": urlencode(queue.VIEWS[view].filters | more),
-        "verbs": queue.VERBS,
+        "verbs": queue.buttons(),
     }
     return render(request, "ledger/corrections/queue.html", context)
 

@@ -103,7 +103,7 @@ def _show(request: Request, record: Record, form: Form, seen: Seen, **more: Any)
         "draft": payloads.dump(form.base) if form.base != opened else "",
         "focus": more.get("key") or next((each.key for each in wrong + editable), ""),
         "too_large": limit and form.raw and len(form.text.encode()) > limit * 0.9,
-        "verbs": [verb for verb in queue.VERBS if not verb.refusal(record, request.actor)],
+        "verbs": [verb for verb in queue.buttons() if not verb.refusal(record, request.actor)],
         "later": queue.overtaking(record),
         "history": list(record.history.exclude(reason="").order_by("-id")[:3]),
         "again": record.revision > 1 and record.is_open,
