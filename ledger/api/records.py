@@ -36,7 +36,7 @@ class AnyText(PathConverter):
     regex = r"[\s\S]+"
 
 
-register_converter(AnyText, "text")
+register_converter(AnyText, "ledger_text")  # Django has one registry for all apps, and refuses a name that is taken.
 
 
 def filter_fields(kind: object) -> dict[str, Any]:
@@ -118,7 +118,9 @@ def submit_records(request: Request, name: str, query: Query[IntakeQuery]) -> Ht
 
 
 @router.get(
-    "/destinations/{name}/records/{text:event_id}", auth=Token("producer", *at_least("viewer")), response=Exported
+    "/destinations/{name}/records/{ledger_text:event_id}",
+    auth=Token("producer", *at_least("viewer")),
+    response=Exported,
 )
 def get_record(request: Request, name: str, event_id: str) -> export.Exported:
     """One record, as an export gives it.

@@ -1,7 +1,9 @@
 import json
+from importlib import import_module
 from urllib.parse import quote
 
 import pytest
+from django.urls.converters import get_converters
 
 from ledger.db import sets, steps
 from ledger.intake.files import limits
@@ -100,3 +102,9 @@ def test_a_list_gives_each_record_once_however_it_is_paged(failures, api, monkey
     monkeypatch.setattr(steps, "STEP_BYTES", 200)
     assert len(api("support").get("/records").json()["items"]) == 2
     assert [item["event_id"] for item in api("support").all("/records")] == everything
+
+
+def test_the_apis_url_converter_takes_no_name_that_a_host_project_would():
+    import_module("ledger.api.urls")
+    ours = [name for name, converter in get_converters().items() if converter.__module__.startswith("ledger.")]
+    assert ours == ["ledger_text"]
