@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from ledger.db import sets
 from ledger.db.steps import by_size
-from ledger.models import Activity, Event, Record, State
+from ledger.models import Activity, Batch, Event, Record, State
 from ledger.queries import downloads
 from ledger.queries.filters import Filters
 from ledger.queries.masking import EVERYTHING, Reader
@@ -41,6 +41,7 @@ class Exported(msgspec.Struct):
 class _Selected(Exported, array_like=True, gc=False):
     destination_id: int
     cause_id: int | None
+    id: int
 
 
 def describe(ids: Iterable[int], reader: Reader = EVERYTHING) -> list[Exported]:
@@ -62,10 +63,20 @@ def describe(ids: Iterable[int], reader: Reader = EVERYTHING) -> list[Exported]:
         ) AS described ORDER BY id""",
         [values],
     )
+    _add_entry_ids([row for row in rows if row.state == State.SENDING])
     for row in () if reader.sees_all else rows:
         code, message = reader.error(row.destination_id, row.error_code or "", row.error_message or "", row.cause_id)
         row.error_code, row.error_message, row.request_id, row.message_id = code or None, message or None, None, None
-    return [Exported(*msgspec.structs.astuple(row)[:-2]) for row in rows]
+    return [Exported(*msgspec.structs.astuple(row)[:-3]) for row in rows]
+
+
+def _add_entry_ids(sending: list[_Selected]) -> None:
+    """Reads each record's entry ID from its batch, as its attempt is not written until the batch is settled."""
+    if sending:
+        batches = Batch.objects.filter(id__among={row.batch for row in sending}).values_list("record_ids", flat=True)
+        places = {pk: str(place) for ids in batches for place, pk in enumerate(ids or ())}
+        for row in sending:
+            row.entry_id = places.get(row.id)
 
 
 def for_producer(record_id: int, actor: Actor) -> Exported:
