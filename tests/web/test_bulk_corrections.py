@@ -42,4 +42,5 @@ def test_a_fault_late_in_a_large_file_leaves_nothing_to_start(support):
 
 
 def test_the_page_does_not_advise_a_commands_option(support):
-    assert "Save it as XLSX, or as CSV in UTF-8." in upload(support, "id,ok\n0,Иван\n".encode("cp1251")).text
+    text = upload(support, "id,ok\n0,Иван\n".encode("cp1251")).text
+    assert "under Encoding, or save it as UTF-8." in text and "--encoding" not in text
