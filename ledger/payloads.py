@@ -30,11 +30,11 @@ def check_values(payload: str) -> None:
         raise Flaw("TooLarge", f"The payload holds more than the limit of {MOST_VALUES:,} values.")
 
 
-def parse(payload: str | bytes) -> Any:
+def parse(payload: str | bytes, called: str = "The payload") -> Any:
     try:
         return _decoder.decode(payload)
     except (ValueError, RecursionError, ArithmeticError) as error:
-        raise Flaw("NotJson", f"The payload is not valid JSON: {error}.") from None
+        raise Flaw("NotJson", f"{called} is not valid JSON: {error}.") from None
 
 
 def dump(value: Any) -> str:

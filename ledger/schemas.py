@@ -60,7 +60,7 @@ class Violation(NamedTuple):
 @lru_cache(maxsize=256)
 def validator(schema: str) -> "Schema":
     try:
-        return Schema(payloads.parse(schema))
+        return Schema(payloads.parse(schema, called="It"))
     except (Flaw, ValueError, jsonschema_rs.ReferencingError) as error:
         raise Problem(f"That is not a usable JSON Schema: {str(error).splitlines()[0]}") from None
 

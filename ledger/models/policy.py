@@ -13,7 +13,7 @@ from ledger.models.settings import Seconds, Setting
 RECORDS, FAILURES, SENDING = "Records", "Failures", "Sending"
 
 
-def _validator(check: Callable[[str], object]) -> Callable[[str], None]:
+def as_validator(check: Callable[[str], object]) -> Callable[[str], None]:
     """Turns a function that raises Problem into a form field's validator."""
 
     def validate(value: str) -> None:
@@ -37,12 +37,12 @@ class Policy(msgspec.Struct, frozen=True):
     ), RECORDS)] = ""
     encoding: Annotated[str, Setting(forms.CharField(
         required=False,
-        validators=[_validator(charsets.named)],
+        validators=[as_validator(charsets.named)],
         help_text="Of its CSV and TSV files that have no byte-order mark, such as windows-1252. Empty means UTF-8.",
     ), RECORDS)] = ""
     schema: Annotated[str, Setting(forms.CharField(
         required=False,
-        validators=[_validator(schemas.validator)],
+        validators=[as_validator(schemas.validator)],
         widget=forms.Textarea({"rows": 4, "class": "mono"}),
         help_text="A JSON Schema that every payload must meet.",
     ), RECORDS)] = ""

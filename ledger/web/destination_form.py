@@ -12,6 +12,7 @@ from ledger.destinations.settings_forms import bind, forms_for
 from ledger.errors import Problem
 from ledger.models import Destination, Policy, Tally
 from ledger.models.destination import common_names
+from ledger.models.policy import as_validator
 from ledger.models.settings import declared
 from ledger.providers import provider_class
 from ledger.roles import Actor
@@ -19,7 +20,10 @@ from ledger.transitions.causes import digest
 
 
 class NameForm(forms.Form):
-    name = forms.CharField(help_text="For commands and the API, such as orders. It cannot change.")
+    name = forms.CharField(
+        help_text="For commands and the API, such as orders. It cannot change.",
+        validators=[as_validator(manage.check_name)],
+    )
 
 
 class VersionForm(forms.Form):
@@ -78,7 +82,8 @@ class DestinationForm:
         if not self.destination:
             return manage.add(self.head.cleaned_data["name"], kind, self.given, actor)
         if self.head.cleaned_data["seen"] != _version(self.destination):
-            raise Problem("Someone else has changed this destination since you opened it. Reload, and try again.")
+            # The advice is not to reload, which would post the same stale form.
+            raise Problem("Someone else has changed this destination meanwhile. Press Cancel, and edit it again.")
         return manage.change(self.destination, self.given, actor)
 
 

@@ -36,7 +36,7 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
-    return explain(request, 403, "The form is out of date, so nothing was done. Reload the page and try again.")
+    return explain(request, 403, "The form is out of date, so nothing was done. Open its page afresh, and try again.")
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

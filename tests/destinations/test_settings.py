@@ -21,6 +21,7 @@ from tests.support.ledger import orders
         ({"on_unknown": "retry"}, "Choose hold or resend"),
         ({"receipts": "maybe"}, "true or false"),
         ({"schema": '{"type": 3}'}, "not a usable JSON Schema"),
+        ({"schema": "{"}, "not a usable JSON Schema: It is not valid JSON"),
         ({"fifo": True}, "group_field"),
         ({"name": "missing-queue"}, "NonExistentQueue"),
         ({"name": "-orders"}, "starts with a letter or digit"),

@@ -34,8 +34,8 @@ def test_every_kind_is_added_by_its_form_and_saved_again_unchanged(admin, sandbo
 
 
 def test_errors_show_at_their_fields_and_what_was_typed_stays(admin):
-    response = admin.post("/destinations/-/add/", {"name": "orders", "queue_url": "<orders>", "deadline": "soon"})
-    assert set(response.context["form"].errors) == {"queue_url", "deadline"}
+    response = admin.post("/destinations/-/add/", {"name": "a b", "queue_url": "<orders>", "deadline": "soon"})
+    assert set(response.context["form"].errors) == {"name", "queue_url", "deadline"}
     assert 'value="&lt;orders&gt;"' in response.text and 'id="id_deadline_error"' in response.text
 
 
@@ -72,7 +72,7 @@ def test_a_stale_form_undoes_nobodys_change(admin, destination):
     orders = destination()
     data = filled(admin, "/destinations/orders/edit/")
     manage.change(orders, {"rate": 5}, SYSTEM)
-    assert "Someone else has changed" in words(admin.post("/destinations/orders/edit/", data))
+    assert "Press Cancel, and edit it again" in words(admin.post("/destinations/orders/edit/", data))
     assert Destination.objects.get().policy.rate == 5
 
 
