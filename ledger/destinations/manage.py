@@ -11,7 +11,7 @@ from django.utils import timezone
 from ledger.delivery import circuit_breaker, high_water
 from ledger.destinations import reference_fill
 from ledger.destinations.pairing import check_pairing
-from ledger.destinations.settings_forms import clean, forms_for
+from ledger.destinations.settings_forms import change_in_words, clean, forms_for
 from ledger.errors import BadFields, Problem
 from ledger.models import Activity, Destination, Event, Record, State, Tally
 from ledger.models.destination import common_names
@@ -69,8 +69,8 @@ def change(destination: Destination, settings: Mapping[str, Any], actor: Actor) 
         if refill := draft.policy.reference_field not in ("", destination.policy.reference_field):
             reference_fill.begin(destination)
         if changed:
-            told = open_settings(destination) - {"schema"}
-            what = ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" if n in told else n for n in changed)
+            told, classes = open_settings(destination) - {"schema"}, forms_for(provider_class(destination.kind))
+            what = ", ".join(change_in_words(classes, n, old[n], new[n]) if n in told else n for n in changed)
             Activity.log(actor, Event.DESTINATION_CHANGED, f"Changed {destination}: {what}", destination=destination)
     if refill:  # A small ledger is done at once, and workers do the rest of a large one.
         reference_fill.fill_some()

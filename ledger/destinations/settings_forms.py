@@ -55,3 +55,15 @@ def clean(form_classes: FormClasses, given: Mapping[str, Any]) -> dict[str, Any]
     if errors:
         raise BadFields(" ".join(f"{name}: {error}" if name else error for name, error in errors.items()), **errors)
     return {name: value for form in bound for name, value in form.cleaned_data.items()}
+
+
+def change_in_words(form_classes: FormClasses, name: str, old: Any, new: Any) -> str:
+    """A setting's change for Activity, with its values as people type them: "deadline from 4h to 2h"."""
+    field = next(form.base_fields[name] for form in form_classes if name in form.base_fields)
+
+    def shown(value: Any) -> str:
+        if value in ("", None):
+            return "empty"
+        return repr(value) if isinstance(value, str) else str(field.prepare_value(value)).lower().removesuffix(".0")
+
+    return f"{name} from {shown(old)} to {shown(new)}"

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from ledger.destinations.manage import check_name
 from ledger.destinations.pairing import check_pairing, same_queue
-from ledger.destinations.settings_forms import clean, form_of
+from ledger.destinations.settings_forms import change_in_words, clean, form_of
 from ledger.errors import Problem
 from ledger.models import Acknowledge, Activity, Destination, Event, Source, SourceMessage, SourcePolicy
 from ledger.models.settings import declared, with_defaults
@@ -78,7 +78,8 @@ def change(source: Source, settings: Mapping[str, Any], actor: Actor) -> Source:
         if not unchanged.update(settings=new, visibility=visibility, retry_at=None, due_at=timezone.now()):
             raise Problem("Someone else has just changed this source. Look again, and repeat your change.")
         if changed:
-            _log(source, actor, "changed", ": " + ", ".join(f"{n} from {old.get(n)!r} to {new[n]!r}" for n in changed))
+            what = ", ".join(change_in_words(FORMS, name, old.get(name), new[name]) for name in changed)
+            _log(source, actor, "changed", f": {what}")
     return named(source.name)
 
 

@@ -39,7 +39,7 @@ def test_times_take_units_and_an_empty_value_restores_the_default(destination):
     assert (added.policy.deadline, added.policy.linger, added.policy.receipts) == (5400, 0, False)
     changed = manage.change(added, {"deadline": "", "rate": ""}, SYSTEM)
     assert (changed.policy.deadline, changed.policy.rate, changed.policy.linger) == (4 * 3600, None, 0)
-    assert "rate from 5.0 to None" in Activity.objects.latest("id").summary
+    assert "rate from 5 to empty" in Activity.objects.latest("id").summary
 
 
 def test_only_an_admin_adds_or_changes(destination):
@@ -102,3 +102,15 @@ def test_a_kinds_setting_does_not_collide_with_a_common_one(destination, client_
     assert (added.provider.settings["rate"], added.policy.rate) == ("express", 5)
     page = client_as("admin").get("/destinations/orders/edit/").text
     assert 'name="rate" value="express"' in page and 'name="common.rate" value="5"' in page
+
+
+def test_activity_gives_changed_values_as_people_type_them(destination):
+    manage.change(
+        destination(), {"deadline": "90m", "receipts": "yes", "reference_field": "Order", "rate": 0.5}, SYSTEM
+    )
+    assert set(Activity.objects.latest("id").summary.removeprefix("Changed orders: ").split(", ")) == {
+        "deadline from 4h to 90m",
+        "receipts from false to true",
+        "reference_field from empty to 'Order'",
+        "rate from empty to 0.5",
+    }
