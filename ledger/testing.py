@@ -28,7 +28,8 @@ def add_destination(name: str, kind: str = "sqs", *, facts: Mapping[str, Any] | 
     """
     if isinstance(settings.get("schema"), Mapping):
         settings["schema"] = json.dumps(settings["schema"])
-    target = services.settings(NOWHERE, kind, name) if kind in BUILT_IN else {}
+    # The name is padded, as DynamoDB allows no table name shorter than three characters.
+    target = services.settings(NOWHERE, kind, name.ljust(3, "_")) if kind in BUILT_IN else {}
     manage.pause(manage.add(name, kind, target | settings, SYSTEM, facts or {}), SYSTEM)
 
 

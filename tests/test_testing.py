@@ -77,3 +77,11 @@ def test_drain_sends_nothing(drain):
 
     assert [waiting.name for waiting in drain()] == ["orders"]
     assert testing.outbox("orders") == [{"id": "a"}]
+
+
+@pytest.mark.parametrize("kind", BUILT_IN)
+@pytest.mark.parametrize("name", ["a", "a" * 64])
+def test_a_name_of_any_length_suits_every_kind(name, kind):
+    testing.add_destination(name, kind, facts={"key": [["id", "S"]]} if kind == "dynamodb" else None)
+    ledger.enqueue(name, [{"id": "b"}])
+    assert testing.outbox(name) == [{"id": "b"}]
