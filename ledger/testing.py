@@ -12,6 +12,7 @@ from django.db.models import F
 from ledger.destinations import manage
 from ledger.models import Destination, Revision, State
 from ledger.providers import BUILT_IN
+from ledger.providers.aws_hosts import region_in
 from ledger.roles import SYSTEM
 from ledger.sandbox import services
 
@@ -30,6 +31,8 @@ def add_destination(name: str, kind: str = "sqs", *, facts: Mapping[str, Any] | 
         settings["schema"] = json.dumps(settings["schema"])
     # The name is padded, as DynamoDB allows no table name shorter than three characters.
     target = services.settings(NOWHERE, kind, name.ljust(3, "_")) if kind in BUILT_IN else {}
+    if target and (region := region_in(settings.get("queue_url") or settings.get("topic_arn") or "")):
+        target["region"] = region
     manage.pause(manage.add(name, kind, target | settings, SYSTEM, facts or {}), SYSTEM)
 
 
