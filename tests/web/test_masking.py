@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -118,7 +119,9 @@ def showing(planted, client_as):
 
     def walk(role, text):
         client, token = client_as(role), {"authorization": f"Bearer {tokens.add(role + text[:2], role, SYSTEM)}"}
-        return {url for url in addresses(client) if text in client.get(url, headers=token).getvalue().decode()}
+        pages = {url: client.get(url, headers=token).getvalue().decode() for url in addresses(client)}
+        # A random CSRF token now and then spells a short word.
+        return {url for url, page in pages.items() if text in re.sub(r'"[A-Za-z0-9]{64}"', "", page)}
 
     return walk
 
