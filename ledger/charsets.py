@@ -33,10 +33,15 @@ COMMON = {
 def named(name: str) -> Any:
     """The `webencodings.Encoding` that browsers or Python call `name`."""
     try:
-        if found := webencodings.lookup(name):
+        if found := _of_browsers(name):
             return found
-        "a".encode(name)  # Refuses codecs that are not for text, such as hex.
+        b"\x81".decode(name, "replace")  # Refuses codecs that are not for text files, such as hex and idna.
         codec = codecs.lookup(name)
-        return webencodings.lookup(codec.name) or webencodings.Encoding(name, codec)
+        return _of_browsers(codec.name) or webencodings.Encoding(name, codec)
     except (LookupError, ValueError):
         raise Problem(f"“{name[:80]}” is not a known encoding. Try utf-8, windows-1252 or windows-1250.") from None
+
+
+def _of_browsers(name: str) -> Any:
+    """Browsers refuse a few encodings, such as ISO-2022-KR, by giving their names to one called “replacement”."""
+    return None if webencodings.LABELS.get(name.strip().lower()) == "replacement" else webencodings.lookup(name)

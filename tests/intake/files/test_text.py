@@ -1,7 +1,11 @@
+import encodings
 import gzip
+import pkgutil
 import random
+from contextlib import suppress
 
 import pytest
+import webencodings
 
 from ledger import charsets
 from ledger.errors import Problem
@@ -107,7 +111,19 @@ def test_a_bad_byte_far_down_is_refused_with_its_line(read):
         read(content).count()
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "hex", "a\0"])
+@pytest.mark.parametrize(("encoding", "city"), [("ISO-2022-KR", "서울"), ("hz-gb-2312", "北京")])
+def test_an_encoding_that_only_python_reads_is_read(payloads, encoding, city):
+    assert payloads(f"id,city\n1,{city}\n".encode(encoding), encoding=encoding) == [f'{{"id":"1","city":"{city}"}}']
+
+
+def test_any_name_of_an_encoding_gives_rows_or_a_problem(read):
+    for name in {*webencodings.LABELS, *(module.name for module in pkgutil.iter_modules(encodings.__path__))}:
+        for content in (b"id,name\n1,Ann\n", b"id,name\n1,\x81\xfc\xff\n"):
+            with suppress(Problem):
+                assert read(content, encoding=name).count() <= 1
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "replacement", "a\0"])
 def test_an_unknown_encoding_is_a_problem(read, encoding):
     with pytest.raises(Problem, match="not a known encoding"):
         read(TABLE, encoding=encoding)
