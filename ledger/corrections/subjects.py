@@ -58,9 +58,9 @@ class Subject:
             revising.examine_correction(self.destination, self.row, self.revision, payload)
         except Problem as problem:
             return problem
-        with suppress(Flaw):
-            if self.root and (twice := fault_in(payload, payloads.parse(payload))):
-                return Problem(twice)
+        # A relayed body may have come with such a fault, and can be corrected without curing it.
+        if (fault := _fault(payload)) and fault != _fault(self.payload):
+            return Problem(fault)
         return None
 
     def propose(self, payload: str, note: str = "") -> Item:
@@ -75,6 +75,13 @@ class Subject:
     def skip(self, why: str | Problem) -> Item:
         field = why.field if isinstance(why, Flaw) else ""
         return Item(self.row.id, self.row.version, skip=f"{field}: {why}" if field else str(why))
+
+
+def _fault(payload: str) -> str:
+    """A repeated key or too deep a nesting, if the payload is JSON."""
+    with suppress(Flaw):
+        return fault_in(payload, payloads.parse(payload))
+    return ""
 
 
 def is_of_schema(problem: Problem) -> bool:

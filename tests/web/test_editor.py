@@ -161,6 +161,13 @@ def test_raw_text_is_checked_too(editor, text, said):
     assert payload() == ORDER
 
 
+def test_a_payload_with_too_many_values_for_a_form_may_not_gain_a_repeated_key(editor):
+    text = json.dumps({"id": "a", "country": "XX", "rows": [0] * 100_001})
+    page = editor(text)
+    page.press(text=text.replace('"XX"', '"XX", "country": "DE"'))
+    assert "appears twice" in page.words and payload() == text
+
+
 def test_a_huge_payload_is_edited_as_text(editor):
     text = json.dumps({"id": "a", "country": "XX", "rows": [{"n": n, "s": "x" * 170} for n in range(5000)]})
     page = editor(text)
