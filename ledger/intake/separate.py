@@ -50,6 +50,7 @@ def send(rejection: Rejection, actor: Actor, reason: str = "", failure: Flaw | N
     [item] = take.Examiner(destination).examine([row := _row(rejection)])
     if not (candidate := item.candidate):
         raise Problem(item.taken.reason)
+    candidate.trace = SourceMessage.objects.filter(rejection=rejection).values_list("trace", flat=True).first()
     take.compare(destination.pk, [item])
     where, change = f"line {row.line:,} of import {rejection.imported_id}", Change(now, actor, reason.strip())
     if item.taken.result == take.DUPLICATE and not failure:  # The same row was rejected twice, and has been dealt with.

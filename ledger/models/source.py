@@ -112,6 +112,7 @@ class SourceMessage(models.Model):
     rejection = models.ForeignKey(Rejection, null=True, related_name="+", **LOOSE)
     failed_revision = models.IntegerField(default=0)  # For a dead letter that we sent: the revision that it was.
     group_key = KeyField(null=True)  # For a rejected message: its message group, or "" if it had none.
+    trace = KeyField(null=True)  # For a rejected message: its X-Ray trace header.
 
     handle = models.TextField()
     receives = models.IntegerField()  # SQS's count, which tells the newer of two handles.

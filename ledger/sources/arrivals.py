@@ -96,6 +96,7 @@ def commit(source: Source, arrivals: Sequence[Arrival], now: datetime) -> None:
         "rejection_id": [a.rejection_id for a in new],
         "failed_revision": [a.failed_revision for a in new],
         "group_key": [a.message.system.message_group_id if a.rejection_id else None for a in new],
+        "trace": [a.message.system.trace or None if a.rejection_id else None for a in new],
     }
     sets.insert(SourceMessage, len(new), columns | _handles(source, new))
 

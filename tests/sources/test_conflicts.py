@@ -43,3 +43,16 @@ def test_it_keeps_its_messages_group_or_else_has_the_other_records(destination, 
         SourceMessage.objects.update(group_key=None)
     separate.send(Rejection.objects.get(), SYSTEM)
     assert Record.objects.get(shared_id="a").group_key == group
+
+
+@pytest.mark.parametrize("acknowledge", ["recorded", "succeeded"])
+def test_it_keeps_its_messages_trace_header(batchops, destination, source, sandbox, acknowledge):
+    destination(linger=0)
+    source(acknowledge=acknowledge)
+    traces = [f"Root=1-5759e988-bd862e3fe1be46a99427279{n}" for n in (1, 2)]
+    sandbox.put("inbox", body("a"), trace=traces[0])
+    sandbox.put("inbox", body("a", "paid"), trace=traces[1])
+    batchops("drain")
+    separate.send(Rejection.objects.get(), SYSTEM)
+    batchops("drain")
+    assert [message["trace"] for message in sandbox.messages()] == traces
