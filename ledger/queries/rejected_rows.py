@@ -1,6 +1,7 @@
 """An import's rejected rows in the form that they came in, to be fixed and imported again."""
 
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -40,12 +41,13 @@ def download(imported: Import) -> Iterator[bytes]:
     def headings_of(pk: int) -> list[str]:
         return layout.headings if (layout := Import.objects.get(pk=pk).layout) else []
 
+    # Semicolons stay, as they decide how a number such as 1.234 is read. A spreadsheet that writes them wants a
+    # decimal comma, and would take 0.125 for 125.
+    separator, point = (";", ",") if table.separator == ";" else (",", ".")
     rows = (
-        [[row.key, row.reason, *_cells(row.payload, headings_of(row.imported_id), own)] for row in step]
+        [[row.key, row.reason, *_cells(row.payload, headings_of(row.imported_id), own, point)] for row in step]
         for step in steps
     )
-    # Semicolons stay, as they decide how a number such as 1.234 is read.
-    separator = ";" if table.separator == ";" else ","
     return downloads.stream("csv", [returned.KEY, returned.REASON, *own], rows, separator)
 
 
@@ -61,14 +63,15 @@ def _unsent(imported: Import) -> Iterator[list[_Unsent]]:
         ]
 
 
-def _cells(payload: str, read_under: list[str], headings: list[str]) -> list[str]:
+def _cells(payload: str, read_under: list[str], headings: list[str], point: str) -> list[str]:
     """A row's cells under `headings`. It is kept as its payload, or as a list of cells if they did not make one."""
     try:
         row = payloads.parse(payload)
     except Flaw:  # Only the start of an oversized row is kept.
         return []
     if isinstance(row, dict):
-        row = without_exponents(row)
+        decimals = without_exponents({name: value for name, value in row.items() if type(value) is Decimal})
+        row |= {name: payloads.dump(value).replace(".", point) for name, value in decimals.items()}
         by_folded_name = {fold(name): value for name, value in row.items()}
         return [_text(row.get(heading, by_folded_name.get(fold(heading)))) for heading in headings]
     if not isinstance(row, list) or list(filter(None, read_under)) not in (headings, []):

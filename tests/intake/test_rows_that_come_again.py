@@ -87,6 +87,17 @@ def test_a_download_keeps_the_semicolons_that_make_a_number_doubtful(take_in, do
     assert payloads() == {"a": '{"id":"a","n":"1.234"}'}
 
 
+@pytest.mark.parametrize(
+    ("cell", "number"), [("0,125", "0.125"), ("1234,567", "1234.567"), ("0,00000001", "0.00000001")]
+)
+def test_a_download_with_semicolons_keeps_its_decimal_commas(take_in, download, cell, number):
+    set_schema({"properties": {"n": {"type": "number"}}})
+    text = download(take_in(f"id;n;version\n;{cell};1.5\n"))
+    assert f';"{cell}";"1.5"' in text
+    take_in(text.replace(';"";', ';"a";'))
+    assert payloads() == {"a": f'{{"id":"a","n":{number},"version":"1.5"}}'}
+
+
 def test_a_value_that_a_workbook_lost_is_not_sent_unfixed(take_in, download):
     book = openpyxl.Workbook()
     for row in (["id", "card"], ["a", "#N/A"], ["b", 4111111111111111]):
