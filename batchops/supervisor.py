@@ -12,7 +12,7 @@ from pathlib import Path
 
 from batchops.exit_with_parent import GRACE
 
-TICK = 0.05
+TICK, IDLE_TICK = 0.05, 0.25  # Seconds between looks at the children: while they start or stop, and else.
 RESTART_DELAYS = (0.5, 1, 2, 4)  # Seconds before each restart in a row. When they run out, the supervisor gives up.
 STEADY = 60  # Seconds of running after which a child's earlier deaths are forgotten.
 ECHO = 1  # Seconds within which a second Ctrl-C counts as the first again: wrappers such as make pass signals on.
@@ -72,7 +72,7 @@ class Supervisor:
                     self._tend(child)
                 if not announced and (announced := ready()):
                     announce()
-                time.sleep(TICK)
+                time.sleep(IDLE_TICK if announced else TICK)
         finally:
             self._stop()
         return self.failure

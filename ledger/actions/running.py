@@ -28,7 +28,7 @@ class Due(Struct, array_like=True, gc=False):
 
 
 def due() -> list[int]:
-    return list(Action.objects.filter(due_at__lte=timezone.now()).values_list("id", flat=True))
+    return sets.ids("FROM ledger_action WHERE due_at <= %s", [timezone.now()])
 
 
 def run(pk: int, keep_going: Callable[[], bool] = lambda: True) -> None:

@@ -19,12 +19,11 @@ from ledger.errors import Problem
 from ledger.queries.filters import Filters
 from ledger.roles import Actor
 from ledger.text import plural, storable
-from ledger.transitions.verbs import CORRECT, TAKE, VERBS
+from ledger.transitions.verbs import VERBS
 
 Status = models.Action.Status
 
-# The verbs that POST /actions takes. Corrections have their own endpoints, and a token cannot own a record.
-OFFERED = tuple(name for name, verb in VERBS.items() if verb not in (CORRECT, TAKE))
+OFFERED = tuple(name for name, verb in VERBS.items() if verb.in_api)
 
 router = Router(tags=["Actions"])
 

@@ -88,6 +88,15 @@ def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
         return rows
 
 
+class _Id(msgspec.Struct, array_like=True, gc=False):
+    id: int
+
+
+def ids(rest: str, params: Sequence[Any] = ()) -> list[int]:
+    """Runs `SELECT id <rest>`."""
+    return [row.id for row in select(_Id, rest, params)]
+
+
 def insert(model: type[Model], count: int, columns: Columns, conflict: str = "") -> int:
     """Adds `count` rows, with the model's defaults for the columns not given. Returns how many went in."""
     return execute(*_insertion(model, count, columns, conflict)) if count else 0

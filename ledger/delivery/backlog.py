@@ -15,10 +15,6 @@ _DUE = f"""FROM ledger_destination d WHERE paused_at IS NULL
     AND CASE WHEN held_at IS NULL THEN {_NEXT_DUE} <= %s OR {_WAKEUP} ELSE probe_at <= %s END"""
 
 
-class Found(Struct, array_like=True):
-    id: int
-
-
 class Waiting(Struct, array_like=True):
     id: int
     name: str
@@ -29,11 +25,11 @@ class Waiting(Struct, array_like=True):
 
 
 def due_destinations() -> list[int]:
-    return [found.id for found in sets.select(Found, _DUE, [timezone.now()] * 2)]
+    return sets.ids(_DUE, [timezone.now()] * 2)
 
 
 def has_due_work(destination_id: int, now: datetime) -> bool:
-    return bool(sets.select(Found, f"{_DUE} AND id = %s", [now, now, destination_id]))
+    return bool(sets.ids(f"{_DUE} AND id = %s", [now, now, destination_id]))
 
 
 def waiting_destinations() -> list[Waiting]:

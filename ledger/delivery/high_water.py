@@ -12,7 +12,6 @@ from pathlib import Path
 from zlib import crc32
 
 from django.conf import settings
-from msgspec import Struct
 
 from ledger.db import sets
 from ledger.models import Activity, Destination, Event
@@ -27,10 +26,6 @@ BEHIND = Result(
     "Stop BatchOps, and run `batchops restored`.",
 )
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
-
-
-class _Found(Struct, array_like=True):
-    id: int
 
 
 def advance(destination: Destination, batch_id: int, started_at: datetime) -> None:
@@ -49,7 +44,7 @@ def is_behind(destination: Destination) -> bool:
     """Whether a marked batch is missing from the store, and `restored` has not been run since."""
     for batch_id, started_at in _marks(destination):
         # A restored store gives out the same batch IDs again, so the time must match too.
-        if not sets.select(_Found, "FROM ledger_batch WHERE id = %s AND started_at = %s", [batch_id, started_at]):
+        if not sets.ids("FROM ledger_batch WHERE id = %s AND started_at = %s", [batch_id, started_at]):
             return not Activity.objects.filter(verb=Event.BACKUP_RESTORED, at__gt=started_at).exists()
     return False
 

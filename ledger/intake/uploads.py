@@ -11,9 +11,10 @@ from typing import IO
 
 import msgspec
 from django.db import DatabaseError, InterfaceError, transaction
-from django.db.models import Min, Q
+from django.db.models import Q
 from django.utils import timezone
 
+from ledger.db import sets
 from ledger.errors import Problem
 from ledger.intake import chunks, files, imports
 from ledger.intake.files import limits
@@ -75,8 +76,10 @@ class Loader:
 
     def due(self) -> list[int]:
         """One upload for each import, which has two if the same file was uploaded again while it was loading."""
-        loading = Upload.objects.filter(imported__status=Import.Status.LOADING)
-        ids = [pk for _, pk in loading.values_list("imported").annotate(first=Min("id"))]
+        ids = sets.ids(
+            """FROM (SELECT MIN(u.id) AS id FROM ledger_upload u JOIN ledger_import i ON i.id = u.imported_id
+            WHERE i.status = 'loading' GROUP BY i.id) AS loading"""
+        )
         for pk in self._paused.copy().keys() - set(ids):
             self._paused.pop(pk, None)
         return ids

@@ -75,7 +75,7 @@ class Policy(msgspec.Struct, frozen=True):
         help_text="Seconds before the first retry. Each wait then doubles, up to five minutes.",
     ), SENDING)] = 1
     timeout: Annotated[float, Setting(Seconds(
-        min_value=0.05, max_value=300, help_text="Seconds to connect, and again to reply."
+        min_value=0.05, max_value=300, help_text="Seconds to connect, and again for the request and its whole reply."
     ), SENDING)] = 10
     concurrency: Annotated[int, Setting(forms.IntegerField(
         min_value=1, max_value=256, help_text="Calls in flight in each worker process."

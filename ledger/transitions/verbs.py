@@ -43,6 +43,7 @@ class Verb:
 
     button: Literal["primary", "plain", "menu", "none"] = "menu"
     in_bulk: bool = True  # Lists offer it, as well as a record's own page.
+    in_api: bool = True  # POST /actions takes it.
     confirm: str = ""  # The button of its preview, where the label will not do.
     warning: str = ""
 
@@ -175,7 +176,16 @@ RESTORE = Verb(
     reorders=True,
     button="primary",
 )
-TAKE = Verb("take", "Take", "taken", effects.take, support=FIXABLE, unowned_only=True, in_bulk=False)
+TAKE = Verb(
+    "take",
+    "Take",
+    "taken",
+    effects.take,
+    support=FIXABLE,
+    unowned_only=True,
+    in_bulk=False,
+    in_api=False,  # A token cannot own a record.
+)
 RESEND = Verb(
     "resend",
     "Resend and accept a possible duplicate",
@@ -241,6 +251,7 @@ CORRECT = Verb(
     owner=(UNPROCESSED,),
     sends=True,
     revises=True,
+    in_api=False,  # It has endpoints of its own.
     button="none",  # It has the editor.
 )
 

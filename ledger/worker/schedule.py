@@ -47,24 +47,24 @@ class Chore:
 
 WORK = {
     "deliver": Work(due_destinations, deliver, look_every=0),
-    "tell": Work(notify.due_channels, notify.tell, look_every=2),
-    "relay": Work(sources.due, sources.relay, sources.unfinished),
+    "tell": Work(notify.due_channels, notify.tell, look_every=3),
+    "relay": Work(sources.due, sources.relay, sources.unfinished, look_every=3),
     "upload": Work(uploads.due, uploads.load),
     "act": Work(actions.due, actions.run),
 }
 
 CHORES = {
-    "abandon": Chore(1, lambda: abandon_overdue(timezone.now())),
-    "fold": Chore(2, Tally.fold),
+    "abandon": Chore(3, lambda: abandon_overdue(timezone.now())),
+    "fold": Chore(4, Tally.fold),
     "previews": Chore(30, actions.forget_previews, in_drain=False),
     "find": Chore(10, read_back.find_some, finish=read_back.find_all),
-    "silence": Chore(5, lambda: mark_silent(timezone.now())),
+    "silence": Chore(10, lambda: mark_silent(timezone.now())),
     "sources": Chore(60, sources.forget_old, in_drain=False),
     "uploads": Chore(10, uploads.tidy),
     "duplicates": Chore(60, duplicates.unlink_finished, in_drain=False),
     "watch": Chore(10, lambda: evaluate.look(timezone.now()), in_drain=False),
-    "references": Chore(2, reference_fill.fill_some, finish=reference_fill.fill_all),
-    "prune": Chore(5, retention.prune, in_drain=False),
+    "references": Chore(10, lambda: reference_fill.fill_some(5), finish=reference_fill.fill_all),
+    "prune": Chore(10, lambda: retention.prune(4), in_drain=False),
     "measure": Chore(600, lambda: storage.measure(timezone.now()), in_drain=False),
     "verify": Chore(60, check_recent, in_drain=False),
 }

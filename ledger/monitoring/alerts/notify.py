@@ -7,7 +7,6 @@ from django.conf import settings
 from django.utils import timezone
 
 from ledger.db import sets
-from ledger.delivery.backlog import Found
 from ledger.errors import Problem
 from ledger.models import Alert, Channel
 from ledger.monitoring.alerts import apprise_client, wording
@@ -21,7 +20,7 @@ FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=30), timedelta(minutes=10)
 def due_channels() -> list[int]:
     query = """FROM ledger_channel WHERE next_at <= %s AND leased_until <= %s
         AND told_until < (SELECT MAX(news_at) FROM ledger_alert)"""
-    return [found.id for found in sets.select(Found, query, [timezone.now()] * 2)]
+    return sets.ids(query, [timezone.now()] * 2)
 
 
 def tell(channel_id: int, keep_going: Callable[[], bool] = lambda: True) -> None:
