@@ -12,7 +12,7 @@ from ledger.errors import Problem
 from ledger.intake import files, imports
 from ledger.intake.files.header import is_id
 from ledger.intake.files.limits import in_mib
-from ledger.intake.files.text import read_text
+from ledger.intake.files.text import read_text, usual_encoding
 from ledger.intake.options import NO_OPTIONS, ReadOptions
 from ledger.intake.rows import id_field_of
 from ledger.models import Action, Destination, Record
@@ -89,7 +89,9 @@ def _read(destination: Destination, path: Path, name: str, options: ReadOptions)
         raise Problem(f"The list is larger than the limit of {in_mib(LARGEST)}. Split it.")
     if options.id_field or zipfile.is_zipfile(path):  # A named column, or a workbook.
         return _column(destination, path, name, options)
-    text = read_text(path, options.encoding or destination.policy.encoding).strip()
+    with path.open("rb") as file:
+        usual = usual_encoding(file.read(256), destination.policy.encoding)
+    text = read_text(path, options.encoding or usual).strip()
     if re.match(r'\[?\s*\{\s*"', text):
         return _column(destination, path, name, options)
     with suppress(Problem):

@@ -7,7 +7,7 @@ from django.core.management import CommandError, call_command
 from ledger.actions import confirm_arrived
 from ledger.errors import Problem
 from ledger.maintenance.verify import verify
-from ledger.models import History
+from ledger.models import Destination, History
 from ledger.queries import unknowns
 from tests.support.bench import OPERATOR, Bench
 
@@ -40,6 +40,14 @@ def match(bench, tmp_path):
         return {item.record.event_id for item in found.action.items.all()}, found.unmatched
 
     return run
+
+
+@pytest.mark.parametrize("content", ["é1\n".encode("cp1252"), '["é1"]'.encode(), '{"id": "é1", "by": "Ł"}'.encode()])
+def test_the_destinations_encoding_is_that_of_a_plain_list_and_not_of_json(bench, match, content):
+    bench.destination.common_settings["encoding"] = "windows-1252"
+    bench.destination.save()
+    bench.destination = Destination.objects.get()
+    assert match(content) == ({"é1"}, [])
 
 
 @pytest.mark.parametrize("form", SAVED)

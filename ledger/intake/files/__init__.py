@@ -16,7 +16,7 @@ from ledger.intake.files.delimited import Delimited
 from ledger.intake.files.objects import Array, Lines, Objects, row_of
 from ledger.intake.files.reading import Reading
 from ledger.intake.files.table import Table
-from ledger.intake.files.text import Source, Text
+from ledger.intake.files.text import Source, Text, usual_encoding
 from ledger.intake.files.workbook import Workbook
 from ledger.intake.options import NO_OPTIONS, Advice, ReadOptions, WrongEncoding, advising
 from ledger.intake.rows import Row
@@ -66,8 +66,7 @@ def _open(
         if magic.startswith(start):
             raise Problem(f"{name} is {verdict}.")
 
-    # JSON is UTF-8 by its standard, whatever the destination's tables are in.
-    text = Text(source, options.encoding or ("" if magic.lstrip().startswith((b"{", b"[")) else usual.encoding))
+    text = Text(source, options.encoding or usual_encoding(magic, usual.encoding))
     head = text.head()
     first = head.lstrip().partition("\n")[0].rstrip()
     suffix = Path(name).suffix.lower()

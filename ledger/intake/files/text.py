@@ -60,6 +60,11 @@ class Text:
         return refusal
 
 
+def usual_encoding(start: bytes, of_tables: str) -> str:
+    """For a file that starts so. JSON is UTF-8 by its standard, whatever the destination's tables are in."""
+    return "" if start.lstrip().startswith((b"{", b"[")) else of_tables
+
+
 def read_text(path: Path, encoding: str = "") -> str:
     """All of a small file."""
     return "".join(Text(lambda: path.open("rb"), encoding).blocks())
