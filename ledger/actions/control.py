@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger.actions import canary, rights, running
+from ledger.actions import canary, reports, rights, running
 from ledger.actions.previews import Item, preview
 from ledger.errors import Problem
 from ledger.models import Action, Activity, Event, Import, Record, State
@@ -50,7 +50,7 @@ def start(
     if action.status == Status.RUNNING:
         _log(action, actor, verb.name, f"{verb.label}: started on {plural(action.left + action.done, 'record')}")
     elif action.done:
-        _log(action, actor, verb.name, f"{plural(action.done, 'record')} {verb.done}")
+        _log(action, actor, verb.name, f"{plural(action.done, 'record')} {reports.done_in_words(action)}")
     return action
 
 
@@ -137,4 +137,6 @@ def _log(action: Action, actor: Actor, verb: str, summary: str) -> None:
     record = action.items.values_list("record_id", flat=True)[0] if action.total == 1 else None
     about = {"destination_id": action.destination_id, "record_id": record, "action_id": action.pk}
     reason = action.reason if verb == action.verb else ""
-    Activity.log(actor, verb, f"{summary} ({Reader(sees_all=False).mask(action).description})", reason, **about)
+    if record is None:  # Otherwise the line names its record.
+        summary += f" ({Reader(sees_all=False).mask(action).description})"
+    Activity.log(actor, verb, summary, reason, **about)

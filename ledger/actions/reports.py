@@ -46,14 +46,20 @@ def skips(action: Action, actor: Actor) -> list[tuple[str, int]]:
     return Counter[str](action.skips).most_common()
 
 
+def done_in_words(action: Action) -> str:
+    """What a started action does to a record, such as "discarded" or "assigned to sam"."""
+    verb = VERBS[action.verb]
+    return f"{verb.done} to {action.owner['name'] if action.owner else 'nobody'}" if verb.needs_owner else verb.done
+
+
 def in_words(action: Action, actor: Actor) -> str:
     verb = VERBS[action.verb]
     if not action.started_at:
         words = [f"{plural(action.left, 'record')} will be {verb.done}." if action.left else "Nothing was changed."]
     elif action.left:
-        words = [f"{action.done:,} of {plural(action.done + action.left, 'record')} {verb.done}."]
+        words = [f"{action.done:,} of {plural(action.done + action.left, 'record')} {done_in_words(action)}."]
     else:
-        words = [f"{plural(action.done, 'record')} {verb.done}." if action.done else "Nothing was changed."]
+        words = [f"{plural(action.done, 'record')} {done_in_words(action)}." if action.done else "Nothing was changed."]
     if action.failed:
         words.append(f"{action.failed:,} failed again.")
     reasons = skips(action, actor)

@@ -30,6 +30,7 @@ from ledger.web.responses import done
 Status = Action.Status
 
 CHOSEN = re.compile(r"([0-9]{1,18}):([0-9]{1,9})")  # A record's ID, and its version as the page showed it.
+NOBODY = "(nobody)"  # No user's name has brackets.
 
 
 class ReasonForm(forms.Form):
@@ -39,7 +40,7 @@ class ReasonForm(forms.Form):
 class StartForm(ReasonForm):
     """The form that starts a preview. It has only the fields that its action needs."""
 
-    owner = forms.ChoiceField(label="Assign to", required=False)
+    owner = forms.ChoiceField(label="Assign to")
     pace = forms.ChoiceField(
         widget=forms.RadioSelect,
         choices=[
@@ -65,7 +66,8 @@ class StartForm(ReasonForm):
             people = [
                 user.get_username() for user, role in users.listing() if user.is_active and role not in ("", "viewer")
             ]
-            self.fields["owner"].choices = [*zip(people, people, strict=True), ("", "Nobody")]  # type: ignore[attr-defined]
+            choices = [("", "Choose…"), *zip(people, people, strict=True), (NOBODY, "Nobody (unassign)")]
+            self.fields["owner"].choices = choices  # type: ignore[attr-defined]
         else:
             del self.fields["owner"]
 
@@ -116,7 +118,7 @@ def start(request: Request, pk: int) -> HttpResponse:
         given["reason"],
         careful=given.get("pace") == "careful",
         rate=given.get("rate"),
-        owner=Actor.of(users.named(given["owner"])) if given.get("owner") else None,
+        owner=Actor.of(users.named(given["owner"])) if given.get("owner", NOBODY) != NOBODY else None,
     )
     return _report(request, action)
 

@@ -161,3 +161,21 @@ def test_a_careful_action_says_what_it_waits_for(client_as):
     page = client_as("support").get(f"/actions/{action.pk}/").text
     assert "Waiting for the next attempt of 20 records. No more are sent meanwhile" in page
     assert page.count("It was retryable.") == page.count("Next attempt <time") == 20
+
+
+def test_assign_needs_a_choice_and_says_to_whom(bench, operator):
+    dialog = press(operator, "assign", bench["invalid"])
+    assert toast(confirm(operator, dialog, owner="operator")) == "1 record assigned to operator."
+
+    dialog = press(operator, "assign", bench["invalid"])
+    assert "This field is required." in confirm(operator, dialog, owner="").text
+    assert bench["invalid"].owner == operator.user
+
+    assert toast(confirm(operator, dialog, owner="(nobody)")) == "1 record assigned to nobody."
+    assert bench["invalid"].owner is None
+
+
+def test_activity_names_a_single_record_once(bench, operator):
+    press(operator, "requeue", bench["exhausted"])
+    text = words(operator.get("/activity/"))
+    assert "1 record requeued exhausted" in text and text.count("exhausted") == 1
