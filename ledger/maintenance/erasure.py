@@ -12,13 +12,14 @@ from ledger.intake import chunks, uploads
 from ledger.maintenance import matching, mentions, storage
 from ledger.maintenance.matching import Matches, Wanted
 from ledger.maintenance.mentions import Mentions
-from ledger.models import Activity, Destination, Event, Import, Record, State, Upload
+from ledger.models import Activity, Destination, Event, Import, Record, Rejection, State, Upload
 from ledger.queries.known_codes import known_at
 from ledger.roles import Actor
 from ledger.text import ERASED, plural
 from ledger.transitions import erasing
 
 COMPACTED_AT_ONCE = 2**30  # Bytes. Rewriting a larger SQLite file would keep workers waiting for too long.
+BROKEN_NAMED = 8
 NOT_SEARCHED = "Not everything could be searched, so there may be more:"
 
 
@@ -44,6 +45,13 @@ class Found:
         words = [f"This erases {self.counts}, and cannot be undone."]
         if self.unfinished:
             words.append(f"It discards {plural(self.unfinished, 'unfinished record')}, never to be sent.")
+        if broken := self.matches.broken:
+            first = Rejection.objects.filter(id__among=broken).order_by("id")[:BROKEN_NAMED]
+            places = ", ".join(f"line {line:,} of import {pk}" for line, pk in first.values_list("line", "imported"))
+            words.append(
+                f"Check {plural(len(broken), 'broken row')} first, which may be someone else's and hold the value "
+                f"by chance: {places}{' and more' * (len(broken) > BROKEN_NAMED)}."
+            )
         if self.uploads:
             words.append(f"It drops {plural(len(self.uploads), 'stored upload')}, which may hold a copy.")
         return " ".join(words)

@@ -63,6 +63,7 @@ class Wanted:
 class Matches:
     records: set[int] = field(default_factory=set)
     rejections: set[int] = field(default_factory=set)
+    broken: set[int] = field(default_factory=set)  # The rejections that have no fields, and hold the value somewhere.
     drafts: list[tuple[int, int]] = field(default_factory=list)  # Other records' waiting corrections: action, record.
     gaps: list[str] = field(default_factory=list)  # A sentence for each thing that could not be searched.
 
@@ -76,7 +77,7 @@ def search(wanted: Wanted, destinations: Sequence[Destination]) -> Matches:
             _add(found.records, pk, wanted)
         found.gaps += [f"{destination}: {why.format(plural(n, 'record'))}" for why, n in missed.items() if n]
     for destination in destinations:
-        for pk in _rejections(wanted, destination, found.records):
+        for pk in _rejections(wanted, destination, found.records, found.broken):
             _add(found.rejections, pk, wanted)
         found.drafts += _drafts(wanted, destination, found.records)
     found.rejections |= _other_versions(found.rejections)
@@ -143,8 +144,8 @@ def _scan(wanted: Wanted, records: QuerySet[Record], fields: Sequence[str], miss
         missed["the body of {} is not JSON."] += len(unreadable)
 
 
-def _rejections(wanted: Wanted, destination: Destination, ids: set[int]) -> Iterator[int]:
-    """The rows that share a matching record's event ID, and those that bear the value themselves."""
+def _rejections(wanted: Wanted, destination: Destination, ids: set[int], broken: set[int]) -> Iterator[int]:
+    """The rows that share a matching record's event ID, and those that bear the value. Adds to `broken`."""
     rows, fields = Rejection.objects.filter(destination=destination), wanted.fields_at(destination)
     event_ids = list(Record.objects.filter(id__among=ids, destination=destination).values_list("event_id", flat=True))
     if wanted.by == EVENT_ID:
@@ -158,9 +159,10 @@ def _rejections(wanted: Wanted, destination: Destination, ids: set[int]) -> Iter
             "id", "payload", "attributes"
         ):
             document = _parsed(payload)
-            # A broken row has no fields to go by.
-            broken = not isinstance(document, dict) and wanted.as_word.search(payload)
-            if broken or wanted.is_in(document, attributes, fields):
+            if wanted.is_in(document, attributes, fields):
+                yield pk
+            elif not isinstance(document, dict) and wanted.as_word.search(payload):
+                broken.add(pk)
                 yield pk
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 from ledger import payloads
@@ -13,7 +13,7 @@ from ledger.models import Activity, Rejection, Revision
 from ledger.text import ERASED, GONE
 
 SHOWN = 200
-MOST_VALUES, MOST_WORDS, SHORTEST = 100_000, 5, 3
+MOST_PHRASES, SHORTEST = 100_000, 3
 
 
 class Mentions(NamedTuple):
@@ -22,11 +22,11 @@ class Mentions(NamedTuple):
 
 
 def phrases(records: Collection[int], rejections: Collection[int]) -> set[str]:
-    """The values to look for, each as its first few words. Call it before the payloads are erased."""
+    """The words and pairs of words to look for. Call it before the payloads are erased."""
     stored = Revision.objects.filter(record__among=records), Rejection.objects.filter(id__among=rejections)
     texts = chain.from_iterable(rows.values_list("payload", flat=True).iterator(100) for rows in stored)
-    values = islice((value for text in texts for value in _texts_in(text)), MOST_VALUES)
-    return {phrase for value in values if len(phrase := " ".join(_words(value)[:MOST_WORDS])) >= SHORTEST}
+    found = (phrase for text in texts for value in _texts_in(text) for phrase in _phrases_of(value))
+    return set(islice(found, MOST_PHRASES))
 
 
 def find(wanted: Wanted, sought: set[str]) -> Mentions:
@@ -44,9 +44,17 @@ def find(wanted: Wanted, sought: set[str]) -> Mentions:
     return Mentions(total, [shown[pk] for pk in ids])
 
 
+def _phrases_of(value: str) -> Iterator[str]:
+    """A note may quote part of a value, as "Ann Lee" of "Ann Lee, Elm Street". Pairs such as "of the" say nothing."""
+    words = _words(value)
+    if len(start := " ".join(words[:2])) >= SHORTEST:
+        yield start
+    yield from (" ".join(pair) for pair in pairwise(words[1:]) if min(map(len, pair)) >= SHORTEST)
+
+
 def _has_any(text: str, sought: set[str]) -> bool:
     words = _words(text)
-    return any(" ".join(words[at : at + n + 1]) in sought for at in range(len(words)) for n in range(MOST_WORDS))
+    return not sought.isdisjoint([*words, *map(" ".join, pairwise(words))])
 
 
 def _words(text: str) -> list[str]:

@@ -31,6 +31,8 @@ from ledger.transitions import facts, pruning, rejections, shared_text, verbs
 from ledger.transitions.change import Change
 from ledger.transitions.shared_text import KnownCodes
 
+ERASED_ROW = "This row was erased, and is not taken in again."
+
 
 def require_settled(rows: Iterable[Any]) -> None:
     """Refuses records that are in flight or in doubt: only a reply or a person may say whether those arrived."""
@@ -107,7 +109,7 @@ def _erase_records(ids: Sequence[int], actor: Actor, reason: str) -> None:
 
 def _erase_rejections(ids: Sequence[int], actor: Actor) -> None:
     rejections.close(ids, Rejection.DISMISSED, actor)
-    Rejection.objects.filter(id__among=ids).update(pruned=True, payload="", attributes="", reason=ERASED)
+    Rejection.objects.filter(id__among=ids).update(pruned=True, payload="", attributes="", reason=ERASED_ROW)
     SourceMessage.objects.filter(rejection__among=ids).update(group_key="")
     _blank(Activity.objects.filter(rejection__among=ids), "reason")
 

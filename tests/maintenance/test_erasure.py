@@ -524,3 +524,20 @@ def test_it_is_safe_beside_delivery(sandbox, destination, submit, drain):
     assert set(Record.objects.filter(pruned=False).values_list("state", flat=True)) == {"succeeded"}
     assert len(sandbox.accepted()) == Record.objects.filter(state="succeeded").count()
     assert verify() == []
+
+
+def test_notes_that_quote_part_of_a_value_are_listed(bench, submit):
+    submit(bench.destination, [{"id": "a", "customer": ANN, "name": "Ann Lee of Elm Street"}])
+    for note in ("Same trouble as Ann Lee had", "The one in Elm Street", "Out of stock", "Ask Lee of sales"):
+        Activity.log(OPERATOR, "discard", "2 records discarded", note)
+    assert {line.reason for line in erase().mentions.lines} == {"Same trouble as Ann Lee had", "The one in Elm Street"}
+
+
+def test_the_confirmation_names_broken_rows_that_only_hold_the_value(bench, submit):
+    submit(bench.destination, [{"id": "7", "customer": ANN}, '{"id": "8", "quantity": 7, '])
+    row = Rejection.objects.get()
+    found = erasure.find(EVENT_ID, "7", None, SYSTEM)
+    assert f"by chance: line 2 of import {row.imported_id}." in found.in_words()
+    assert "broken" not in erasure.find(REFERENCE, ANN, None, SYSTEM).in_words()
+    erasure.erase(found, SYSTEM, "Ticket 7")
+    assert Rejection.objects.get().reason == "This row was erased, and is not taken in again."
