@@ -178,4 +178,4 @@ def test_assign_needs_a_choice_and_says_to_whom(bench, operator):
 def test_activity_names_a_single_record_once(bench, operator):
     press(operator, "requeue", bench["exhausted"])
     text = words(operator.get("/activity/"))
-    assert "1 record requeued exhausted" in text and text.count("exhausted") == 1
+    assert "1 record requeued · exhausted" in text and text.count("exhausted") == 1
