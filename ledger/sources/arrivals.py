@@ -60,8 +60,10 @@ def examine(source: Source, received: Sequence[tuple[QueueMessage, datetime]]) -
             examined.candidate.trace = message.system.trace or None
         arrivals.append(Arrival(message, at, examined, letter))
     if opened := [(arrival.letter, arrival.examined.taken.event_id) for arrival in arrivals if arrival.letter]:
-        for arrival, ours in zip(arrivals, dead_letters.recognise(source, opened), strict=True):
-            if ours:
+        known = dead_letters.recognise(source, opened)
+        arrivals = [arrival for arrival in arrivals if arrival.message.message_id in known]  # The rest come again.
+        for arrival in arrivals:
+            if ours := known[arrival.message.message_id]:
                 arrival.ours, arrival.record_id, arrival.failed_revision = ours, ours.record_id, ours.revision
     return arrivals
 

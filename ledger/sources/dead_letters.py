@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from functools import cached_property
 
 from django.db.models import Q
 from msgspec import Struct
@@ -11,7 +12,7 @@ from msgspec import Struct
 from ledger import payloads
 from ledger.db import sets
 from ledger.errors import Flaw
-from ledger.models import Consumer, Import, Record, Source
+from ledger.models import Batch, Consumer, Import, Record, Source
 from ledger.sources.letters import CODE, Letter
 from ledger.transitions.evidence import RECEIPT_TOKEN, Receipt, receipt_token
 from ledger.transitions.rows import RevisionRow
@@ -21,7 +22,7 @@ CLOCK_SKEW = timedelta(minutes=1)
 RECENT_BATCHES = 10_000
 
 
-class Sent(Struct, array_like=True):
+class Sent(Struct, array_like=True, dict=True):
     """An attempt that may have been written."""
 
     record_id: int
@@ -36,6 +37,10 @@ class Sent(Struct, array_like=True):
     origin: str
     origin_name: str
 
+    @cached_property
+    def document(self) -> object:
+        return _parsed(self.payload)
+
     @property
     def receipt_token(self) -> str:
         return receipt_token(RevisionRow(self.record_id, self.revision, self.token, "", ""))
@@ -49,8 +54,11 @@ def receipt(sent: Sent, letter: Letter) -> Receipt:
     return Receipt(sent.receipt_token, Consumer.FAILED, letter.why, code=CODE)
 
 
-def recognise(source: Source, letters: Sequence[tuple[Letter, str]]) -> list[Sent | None]:
-    """For each letter, given with the ID in its payload: the revision that it is, if we sent it."""
+def recognise(source: Source, letters: Sequence[tuple[Letter, str]]) -> dict[str, Sent | None]:
+    """By its message ID, the revision that each letter is, if we sent it. Each is given with the ID in its payload.
+
+    A letter is left out if only a reply that is not saved yet can tell, and so are the later ones of its FIFO group.
+    """
     keys = [key for _, key in letters]
     ids = {int(match[1], 16) for letter, _ in letters if (match := RECEIPT_TOKEN.fullmatch(letter.token))}
     for named in (Q(event_id__among=keys), Q(shared_id__among=keys)):
@@ -69,18 +77,23 @@ def recognise(source: Source, letters: Sequence[tuple[Letter, str]]) -> list[Sen
         own = marked if marked and marked.destination_id == source.destination_id else None
         found.append(own or _by_body(source, letter, by_event[key]))
     strangers = [letter.sent_id for (letter, _), sent in zip(letters, found, strict=True) if not sent]
+    unsettled = _being_sent(source) if strangers else []  # First, so that a batch settled meanwhile is in one or both.
     by_id = {sent.message_id: sent for sent in _attempts(_recently_sent(source, strangers))}
-    return [
-        sent or by_id.get(letter.sent_id) or by_token.get(letter.token)
-        for (letter, _), sent in zip(letters, found, strict=True)
-    ]
+    known, waiting_groups = {}, set[str | None]()
+    for (letter, _), own in zip(letters, found, strict=True):
+        ours, group = own or by_id.get(letter.sent_id), letter.message.system.message_group_id
+        if (group and group in waiting_groups) or (not ours and _alike(letter, unsettled)):
+            waiting_groups.add(group)
+        else:
+            known[letter.message.message_id] = ours or by_token.get(letter.token)
+    return known
 
 
 def _by_body(source: Source, letter: Letter, attempts: Sequence[Sent]) -> Sent | None:
     """The attempt that had the letter's payload. A replay repeats one, so the message ID or else the time chooses."""
     if exact := [sent for sent in attempts if sent.message_id == letter.sent_id]:
         return exact[0]
-    alike = [sent for sent in attempts if sent.payload == letter.payload or _same_json(letter, sent.payload)]
+    alike = _alike(letter, attempts)
     if len({sent.record_id for sent in alike}) != 1:  # It would be evidence for one record, and nothing says which.
         return None
     if earlier := [sent for sent in alike if sent.started_at <= letter.message.sent_at]:
@@ -91,10 +104,27 @@ def _by_body(source: Source, letter: Letter, attempts: Sequence[Sent]) -> Sent |
     return None
 
 
-def _same_json(letter: Letter, payload: str) -> bool:
+def _alike(letter: Letter, attempts: Sequence[Sent]) -> list[Sent]:
+    """The attempts that had the letter's payload."""
+    document = _parsed(letter.payload) if letter.respaced else None
+    return [
+        sent
+        for sent in attempts
+        if sent.payload == letter.payload or (document is not None and document == sent.document)
+    ]
+
+
+def _parsed(payload: str) -> object:
     with suppress(Flaw):
-        return letter.respaced and bool(payloads.parse(letter.payload) == payloads.parse(payload))
-    return False
+        return payloads.parse(payload)
+    return None
+
+
+def _being_sent(source: Source) -> list[Sent]:
+    """The attempts of the records in the destination's unsettled batches."""
+    # Filtered here, to keep the planner to the index of leased batches.
+    leased = Batch.objects.filter(lease_until__isnull=False).values_list("destination", "record_ids")
+    return _attempts(pk for to, ids in leased if to == source.destination_id for pk in ids or [])
 
 
 def _attempts(record_ids: Iterable[int]) -> list[Sent]:

@@ -2,8 +2,10 @@ import json
 from importlib import import_module
 
 import pytest
+from django.utils import timezone
 
 from ledger.db import sets
+from ledger.delivery.claim import MOST_BYTES, claim
 from ledger.delivery.loop import deliver
 from ledger.errors import Flaw
 from ledger.intake.rows import Row
@@ -17,6 +19,7 @@ from ledger.sandbox import marker
 from ledger.sources.letters import opened
 from ledger.sources.sqs_reader import QueueMessage
 from ledger.transitions import verbs
+from ledger.transitions.settling import settle
 from tests.providers.kinds import entry, make, send
 from tests.support.ledger import states
 from tests.support.sources import act, body, show_again, turn
@@ -218,6 +221,29 @@ def test_our_own_letter_is_known_inside_its_envelope(batchops, dead, sandbox, ki
     deliver(orders.pk, lambda: True)  # Some are known only by the message ID, so the reply must be saved first.
     batchops("drain")
     assert (standing(), states()) == (("succeeded", "failed", 1, "DeadLetter"), {"succeeded": 1})
+
+
+@pytest.mark.parametrize("kind", ["sqs", "sns", "eventbridge"])
+def test_a_letter_that_overtakes_its_reply_waits_in_the_queue(dead, sandbox, kind):
+    source = dead(kind=kind)
+    orders = source.destination
+    if kind != "sqs":
+        sandbox.subscribe("orders", "dead")
+    take(stream(orders, "api", "API"), [Row(1, '{"no": "id"}', "a")])
+    with sets.guarded():
+        [call] = claim(orders, 1, timezone.now(), MOST_BYTES)
+    call.reply = orders.provider.send(call.entries)
+    if kind == "sqs":
+        sandbox.dead_letter("orders", "dead")
+    sandbox.put("dead", body("b"))
+    turn(source)
+    assert (states(), len(sandbox.remaining("dead"))) == ({"sending": 1, "exhausted": 1}, 2)
+    with sets.guarded():
+        settle(orders, [call], timezone.now())
+    sandbox.dead_letter("dead", "later")  # There and back, which makes it visible again.
+    sandbox.dead_letter("later", "dead")
+    turn(source)
+    assert (standing(), states()) == (("succeeded", "failed", 1, "DeadLetter"), {"succeeded": 1, "exhausted": 1})
 
 
 @pytest.mark.parametrize("kind", ["sns", "eventbridge"])
