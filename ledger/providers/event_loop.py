@@ -5,7 +5,6 @@ It starts on first use, and afresh after a fork. Code that runs on it must not b
 
 import asyncio
 import atexit
-import ctypes
 import os
 import threading
 from collections import defaultdict, deque
@@ -22,13 +21,16 @@ class _Runner:
         self.loop = asyncio.new_event_loop()
         self.turns = defaultdict[object, asyncio.Lock](asyncio.Lock)
         self.closers: list[Callable[[], Awaitable[None]]] = []
-        threading.Thread(target=self.loop.run_forever, name="transport", daemon=True).start()
+        threading.Thread(target=self._run, name="transport", daemon=True).start()
+
+    def _run(self) -> None:
+        # This frame never ends, even in a forked child, and holds the connection pool through `closers`. So a child
+        # never finalises the pool, which would close connections under its parent.
+        self.loop.run_forever()
 
 
 _runners: dict[int, _Runner] = {}  # By process ID.
 _starting = defaultdict[int, threading.Lock](threading.Lock)
-# A child must never finalise its parent's loop, even at exit: that would close connections under the parent.
-os.register_at_fork(after_in_child=lambda: ctypes.pythonapi.Py_IncRef(ctypes.py_object(list(_runners.values()))))
 
 
 def _runner() -> _Runner:
