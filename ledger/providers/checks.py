@@ -55,8 +55,8 @@ def document_in(body: bytes) -> Any:
     """A reply's JSON, or None."""
     with suppress(ValueError, RecursionError):
         return msgspec.json.decode(body)
-    try:  # Slower, but it does not refuse a whole reply over one bad character in an error message.
-        return json.loads(body.decode(errors="replace"))
+    try:  # Slower, but it does not refuse a whole reply over a byte-order mark, or one bad character in a message.
+        return json.loads(body.decode(json.detect_encoding(body), "replace"))
     except (ValueError, RecursionError):
         return None
 

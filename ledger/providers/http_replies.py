@@ -22,6 +22,7 @@ SHARED_ID = Result(
 )
 _NO_REFUSAL = re.compile(r"[1235]\d\d")  # Statuses that an API may give for a record that it has stored.
 _REFUSAL = re.compile(r"4\d\d|invalid|rejected")
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[\s*\{)')
 
 
 class ReplyReader:
@@ -38,8 +39,11 @@ class ReplyReader:
         retryable = map(int, fields.items(settings["retryable_statuses"]))
         self.by_status = BY_STATUS | dict.fromkeys(retryable, Verdict.THROTTLED)
 
-    def read(self, status: int, document: Any, ids: Sequence[str]) -> checks.Results:
+    def read(self, status: int, body: bytes, ids: Sequence[str]) -> checks.Results:
         """`ids` are what the API calls the entries, in their order."""
+        document = checks.document_in(body)
+        if document is None and status in self.by_status and _JSON_START.match(body):
+            return checks.UNREADABLE  # It may have been cut short, and have listed records as stored.
         found = payloads.find(document, self.settings["results"]) if self.settings["results"] else document
         if 200 <= status < 300:
             return self._each(found, ids, complete=True)
