@@ -31,6 +31,7 @@ BY_STATUS = {
     401: Verdict.FAULT,
     403: Verdict.FAULT,
     404: Verdict.FAULT,
+    407: Verdict.FAULT,  # From a proxy, which passed nothing on.
     413: Verdict.REFUSED,
     429: Verdict.THROTTLED,
 }

@@ -27,7 +27,9 @@ if TYPE_CHECKING:
     from aiohttp.client_proto import ResponseHandler
     from aiohttp.connector import Connection
 
-IDLE = 3  # Seconds that an unused connection is kept: less than a NAT, or nearly any server, remembers it.
+# Seconds that an unused connection is kept. A request that crosses the server's own closing of it is unknown, and
+# Gunicorn closes after two.
+IDLE = 1.5
 GRACE = 0.02  # Seconds in which a process that was frozen past a deadline reads the reply that came meanwhile.
 # Ten messages of 1 MiB from a source queue, with every character escaped, are the longest reply that is needed.
 MAX_REPLY_BYTES = 2**26
@@ -115,21 +117,25 @@ class Endpoint:
         if not deadline.wanted():
             connection.release()
             raise TargetError(checks.WITHDRAWN)
-        watch = _Watch(transport, deadline.timeout)
+        # Over TLS, a connection that the server has closed otherwise looks open for several turns of the loop.
+        protocol.eof_received = protocol.force_close  # type: ignore[method-assign]
+        # The reading itself is cancelled: after a malformed chunk, aiohttp never tells it that the connection closed.
+        loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+        timer = loop.call_later(deadline.timeout, lambda: limit.reschedule(loop.time() + GRACE))
         try:
-            protocol.set_response_params(read_until_eof=True, max_field_size=2**16)
-            transport.write(request)
-            response = await _read(protocol)
-            if watch.expired:  # To a reply with no stated length, the cut looks like its end.
-                raise TimeoutError
+            async with limit:
+                protocol.set_response_params(read_until_eof=True, max_field_size=2**16)
+                transport.write(request)
+                response = await _read(protocol)
+                await asyncio.sleep(0)  # A close that came with the reply is then seen before the connection is reused.
         except BaseException as error:
             transport.abort()
             connection.close()
             if isinstance(error, TargetError) or not isinstance(error, Exception):
                 raise
-            raise TargetError(checks.TIMED_OUT if watch.expired else checks.CLOSED) from error
+            raise TargetError(checks.TIMED_OUT if limit.expired() else checks.CLOSED) from error
         finally:
-            watch.timer.cancel()
+            timer.cancel()
         if not transport.is_closing() and transport.get_write_buffer_size():  # The server answered without reading.
             transport.abort()
         connection.release()
@@ -137,33 +143,16 @@ class Endpoint:
 
     async def _connect(self, deadline: Deadline) -> "Connection":
         loop = asyncio.get_running_loop()
-        if not self._route or self._route.loop is not loop:
-            from aiohttp import ClientRequest
-
-            self._route = ClientRequest("POST", self.url, loop=loop, proxy=self.proxy, ssl=self.tls or True)
         try:
+            if not self._route or self._route.loop is not loop:
+                from aiohttp import ClientRequest
+
+                self._route = ClientRequest("POST", self.url, loop=loop, proxy=self.proxy, ssl=self.tls or True)
             if (left := deadline.connect_by - time.monotonic()) <= 0:
                 raise TimeoutError
             return await _connector(loop).connect(self._route, [], _connect_within(round(left, 2) or left))
         except Exception as error:
             raise TargetError(_unconnected(error)) from error
-
-
-class _Watch:
-    """Cuts a connection at a set time, however busy it is."""
-
-    __slots__ = ("expired", "timer", "transport")
-
-    def __init__(self, transport: asyncio.Transport, seconds: float) -> None:
-        self.transport, self.expired = transport, False
-        self.timer = asyncio.get_running_loop().call_later(seconds, self._warn)
-
-    def _warn(self) -> None:
-        self.timer = asyncio.get_running_loop().call_later(GRACE, self._cut)
-
-    def _cut(self) -> None:
-        self.expired = True
-        self.transport.abort()
 
 
 async def _read(protocol: "ResponseHandler") -> Response:

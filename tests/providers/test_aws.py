@@ -76,6 +76,7 @@ def test_missing_credentials_are_the_destinations_fault(sandbox, monkeypatch, se
         (400, "ExpiredTokenException", Verdict.FAULT),
         (400, "UnknownOperationException", Verdict.FAULT),
         (400, "AWS.SimpleQueueService.BatchRequestTooLong", Verdict.REFUSED),
+        (407, "407", Verdict.FAULT),
         (413, "413", Verdict.REFUSED),
         (400, "ItemCollectionSizeLimitExceededException", Verdict.UNKNOWN),
         (400, None, Verdict.UNKNOWN),

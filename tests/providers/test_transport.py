@@ -15,7 +15,7 @@ from ledger.providers import transport
 from ledger.providers.base import Reply, TargetError, Verdict
 from ledger.providers.http import Http
 from ledger.transitions.sending import Call
-from tests.providers.kinds import build, entry, send
+from tests.providers.kinds import build, entry, send, verdicts
 from tests.support.waiting import wait_until
 from tests.support.wire import reply, reset
 
@@ -124,6 +124,36 @@ def test_a_reply_that_drips_cannot_stretch_the_deadline(wire, kind, tls, start):
     wait_until(lambda: server.closed == server.opened)
 
 
+@both
+@plain_and_tls
+def test_a_malformed_chunk_cannot_outlast_the_deadline(wire, kind, tls):
+    def garble(connection, _):
+        connection.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\n[\r\n")
+        server.ended.wait(0.05)  # So that the head is read by itself.
+        connection.sendall(b"Fatal error\r\n")
+
+    server = wire(tls)
+    provider = hasty(server, kind)
+    server.answer = garble
+    assert outcome(provider)[0] == Verdict.UNKNOWN
+
+
+@pytest.mark.parametrize("status", [200, 400, 429])
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        (STORED.decode().encode("utf-8-sig"), Verdict.SUCCEEDED),
+        (STORED.decode().encode("utf-16"), Verdict.SUCCEEDED),
+        (STORED[:-1], Verdict.UNKNOWN),
+        (STORED + b"<br>Warning", Verdict.UNKNOWN),
+    ],
+)
+def test_a_reply_that_lists_a_record_as_stored_never_has_it_sent_again(wire, status, body, verdict):
+    server = wire()
+    server.answer = reply(body, status)
+    assert verdicts(send(to(server.url), "{}")) == [verdict]
+
+
 def test_a_check_of_the_target_has_a_deadline_too(wire):
     server = wire()
     provider = hasty(server, "kinesis")
@@ -215,6 +245,19 @@ def test_as_many_calls_as_allowed_are_in_flight_and_no_more(wire):
     server, together = wire(), threading.Barrier(4, timeout=10)
     server.answer = lambda connection, _: (together.wait(), connection.sendall(reply(STORED)))
     assert (through_sender(Sender(4, lambda: NOW), to(server.url), 12), server.opened) == ([None] * 12, 4)
+
+
+@pytest.mark.skipif(not hasattr(socket, "TCP_CORK"), reason="It needs a reply and a close to arrive together.")
+@plain_and_tls
+def test_a_connection_that_closed_with_its_last_reply_is_not_used_again(wire, tls):
+    def hang_up(connection, _):
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+        connection.sendall(reply(STORED))
+        connection.close()
+
+    server = wire(tls)
+    server.answer = hang_up
+    assert (through_sender(Sender(1, lambda: NOW), to(server.url), 6), len(server.requests)) == ([None] * 6, 6)
 
 
 def test_a_kind_that_extends_a_built_in_one_keeps_its_own_send(wire):

@@ -56,7 +56,7 @@ class Warehouse(Provider):
             response = self.pool.request(
                 "POST", self.settings["url"], body=body, headers={"Content-Type": "application/json"}, redirect=False
             )
-        except urllib3.exceptions.NewConnectionError:
+        except urllib3.exceptions.ConnectTimeoutError:  # Also a refused connection, or an unknown name.
             return Reply(failure=checks.NO_CONNECTION)
         except urllib3.exceptions.ReadTimeoutError:
             return Reply(failure=checks.TIMED_OUT)
