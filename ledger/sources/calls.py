@@ -16,7 +16,7 @@ from ledger.sources.acknowledging import Answer, Waiting
 from ledger.sources.sqs_reader import MOST_ENTRIES, QueueMessage, QueueReader, reader_for
 
 WAIT = 1  # Seconds. A long poll of any length asks all of SQS's servers, and a short one lets a stop be quick.
-GATHER = 0.025  # Seconds to wait for more replies after the first.
+GATHER = 0.003  # Seconds to wait for more replies after the first.
 
 T = TypeVar("T")
 
