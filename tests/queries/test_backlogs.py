@@ -6,12 +6,12 @@ import re
 import pytest
 from django.db import connection
 
-from ledger.maintenance import retention
+from ledger.maintenance import erasure, retention
 from ledger.models import Record
 from ledger.queries import backlogs
 from ledger.queries.filters import Filters
 from ledger.roles import SYSTEM
-from ledger.transitions import erasing, restoring, verbs
+from ledger.transitions import restoring, verbs
 from tests.support.bench import Bench
 
 
@@ -66,8 +66,9 @@ def test_it_has_a_record_that_succeeded_with_no_attempt(db):
     assert listed() == succeeded() and len(listed()) == 11
 
 
-def test_it_has_a_record_that_was_erased(db):
-    erasing.erase([with_backlog()["orders-9"].pk], SYSTEM, "Asked to.")
+def test_it_has_a_record_that_was_erased(transactional_db):
+    with_backlog()
+    erasure.erase(erasure.find("event_id", "orders-9", None, SYSTEM), SYSTEM, "Asked to.")
     assert listed() == succeeded() and len(listed()) == 10
 
 

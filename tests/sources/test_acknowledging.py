@@ -87,9 +87,10 @@ def test_a_delete_that_keeps_failing_is_shown_until_it_works(batchops, inbox, sa
     sandbox.rule("retryable", '"a"', operation=DELETE, code="InternalError", message="<b>Broken</b>.")
     assert "1 message cannot be deleted: <b>Broken</b>. (InternalError)" in batchops("drain")
     assert sandbox.remaining("inbox") == [body("a")]
-    viewer = client_as("viewer")
+    operator, viewer = client_as("operator"), client_as("viewer")
     for page in ("/", "/destinations/orders/"):
-        assert "1 message cannot be deleted: &lt;b&gt;Broken" in viewer.get(page).text
+        assert "1 message cannot be deleted: &lt;b&gt;Broken" in operator.get(page).text
+        assert "1 message cannot be deleted" in (seen := viewer.get(page).text) and "Broken" not in seen
     sandbox.clear()
     make_due("delete_at")
     batchops("drain")

@@ -81,12 +81,12 @@ class Installation:
     def add_destination(self, name, kind, **settings):
         self.run("destination", "add", name, kind, *(f"{key}={value}" for key, value in settings.items()))
 
-    def submit(self, name, records, *options):
+    def submit(self, name, records, *options, check=True):
         """Submits dicts, or lines of text, as a JSONL file."""
         path = self.folder / f"{name}.jsonl"
         with path.open("w", encoding="utf-8") as file:
             file.writelines(f"{item if isinstance(item, str) else json.dumps(item)}\n" for item in records)
-        return self.run("submit", name, path, *options)
+        return self.run("submit", name, path, *options, check=check)
 
     def status(self):
         return json.loads(self.run("status", "--json").stdout)

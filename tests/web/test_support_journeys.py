@@ -42,7 +42,7 @@ def shop(site, sandbox, page):
 def test_a_batchs_failures_are_requeued_and_corrected_until_all_succeed(shop, sandbox, page):
     sandbox.rule("retryable", contains='"busy"', times=1)
     orders = [order("fine"), order("busy"), order("wrong", country="XX")]
-    shop.installation.submit("orders", orders, "--wait")
+    assert "2 records did not succeed" in shop.installation.submit("orders", orders, "--wait", check=False).stderr
 
     shop.log_in(page, "operator", "/batches/")
     page.get_by_role("link", name="#1").click()
