@@ -28,6 +28,8 @@ def measure(rig, store, span):
         site.submit("orders", orders(100))
         processes = [site.up(), *([rig.postgres.process, rig.redis.process] if scaled_out else [])]
         site.wait_until(lambda: sandbox.stats()["accepted"] == 100)
+        if scaled_out:  # Or autovacuum would do it once, inside the measured time.
+            site.python("from ledger.db import sets; sets.execute('VACUUM ANALYZE')")
         time.sleep(SETTLING)
         used, queries, began = cpu(processes), log.stat().st_size, time.monotonic()
         time.sleep(span)
@@ -37,7 +39,7 @@ def measure(rig, store, span):
 
 
 def run(rig):
-    span = rig.size(20, 5)
+    span = rig.size(60, 5)
     heading(f"An idle installation, over {span} seconds")
     for store, name in zip(STORES, ("Embedded", "PostgreSQL and Redis"), strict=True):
         share, queries = measure(rig, store, span)

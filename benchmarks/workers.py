@@ -52,9 +52,9 @@ def bare_rate(rig, count, processes, tls=False):
     return peer_rate(rig, count // processes * processes, None, "benchmarks.peers.sqs", workers, tls)
 
 
-def our_rate(rig, count, tls):
+def our_rate(rig, count, tls, concurrency=IN_FLIGHT // 2):
     with rig.sandbox(tls) as sandbox, rig.installation("PostgreSQL", redis=True) as site:
-        site.add_destination("orders", "sqs", **sandbox.settings(), concurrency=IN_FLIGHT // 2)
+        site.add_destination("orders", "sqs", **sandbox.settings(), concurrency=concurrency)
         site.submit("orders", orders(count))
         return delivery_rate(sandbox, count, lambda: (site.worker(), site.worker(), site.beat()))
 
@@ -65,6 +65,10 @@ def compare(rig, batched, tls=False):
     report("Bare boto3, two processes, no outcomes kept", f"{bare:,.0f}/s")
     report("BatchOps, two workers", f"{ours:,.0f}/s", ours / batched, "Celery, a task a batch", "6; aim for 8")
     report("", "", ours / bare, "bare boto3")
+    wider = our_rate(rig, count, tls, IN_FLIGHT)
+    report(
+        f"BatchOps, two workers, concurrency={IN_FLIGHT}", f"{wider:,.0f}/s", wider / batched, "Celery, a task a batch"
+    )
 
 
 def run(rig):

@@ -93,7 +93,7 @@ def _children(listener: socket.socket) -> list[Child]:
     if not settings.REDIS_URL:
         return [web, Child("worker", ["batchops.embedded"])]
     celery = ["celery", "--quiet", "-A", "batchops"]
-    worker = [*celery, "worker", "--hostname", f"up{os.getpid()}@%h"]
+    worker = [*celery, "worker", "--hostname", f"up{os.getpid()}@%h", "--without-gossip", "--without-heartbeat"]
     return [web, Child("worker", worker), Child("beat", [*celery, "beat"])]
 
 

@@ -6,16 +6,18 @@ from typing import Any, TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model
 
+from ledger.db import sets
+
 M = TypeVar("M", bound=Model)
 
 
-def find(model: type[M], **unique: Any) -> M | None:
+def find(model: type[M], lock: str = "", /, **unique: Any) -> M | None:
     """The row with these values, which a unique constraint covers. Only the query's text is cached, never a row."""
     connection = connections[DEFAULT_DB_ALIAS]
     sql, fields, converters = _query(model, tuple(unique))
     values = [field.get_db_prep_value(value, connection) for field, value in zip(fields, unique.values(), strict=True)]
     with connection.cursor() as cursor:
-        cursor.execute(sql, values)
+        cursor.execute(f"{sql} {sets.locking(lock)}", values)
         row = list(cursor.fetchone() or ())
     if not row:
         return None

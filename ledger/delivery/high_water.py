@@ -7,7 +7,7 @@ import logging
 import os
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from zlib import crc32
 
@@ -50,14 +50,16 @@ def is_behind(destination: Destination) -> bool:
 
 
 def _paths(destination: Destination) -> list[Path]:
-    """The mark's files: one outside the data folder, which may be restored whole, and one inside it.
-
-    The one inside is for machines on which nothing but the data folder is kept.
-    """
-    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "batchops")  # noqa: PTH111
-    # The creation time tells this destination from one with the same ID in another installation.
+    # The time of its creation tells it from a destination of any other installation.
     name = f"{destination.pk}-{_microseconds(destination.created_at)}"
-    return [Path(folder, "sent", name) for folder in (state, getattr(settings, "BATCHOPS_HOME", None)) if folder]
+    return _named(name, os.environ.get("XDG_STATE_HOME"), getattr(settings, "BATCHOPS_HOME", None))
+
+
+@lru_cache(maxsize=1024)
+def _named(name: str, state_home: str | None, data_folder: Path | None) -> list[Path]:
+    """One outside the data folder, which may be restored whole, and one inside, which may be all that is kept."""
+    state = Path(state_home or os.path.expanduser("~/.local/state"), "batchops")  # noqa: PTH111
+    return [Path(folder, "sent", name) for folder in (state, data_folder) if folder]
 
 
 def _write(path: Path, mark: bytes) -> None:

@@ -10,6 +10,7 @@ from django.db import InterfaceError, OperationalError, connection
 from django.utils import timezone
 
 from ledger.db import sets
+from ledger.db.lookup import find
 from ledger.delivery import circuit_breaker, high_water
 from ledger.delivery.backlog import has_due_work
 from ledger.delivery.claim import MOST_BYTES, claim, claim_probe
@@ -33,7 +34,7 @@ _paces = defaultdict[tuple[int, datetime], Pace](Pace)
 
 def deliver(destination_id: int, keep_going: Callable[[], bool], clock: Callable[[], datetime] = timezone.now) -> None:
     """Delivers until nothing is due or `keep_going` says no, and then settles the calls in flight."""
-    loop = Loop(Destination.objects.get(pk=destination_id), clock)
+    loop = Loop(_read(destination_id), clock)
     _idle.pop(destination_id, None)
     with loop.sender:
         try:
@@ -168,6 +169,11 @@ class Loop:
         return calls
 
     def _read(self, lock: str) -> Destination:
-        query = f"SELECT * FROM ledger_destination WHERE id = %s {sets.locking(lock)}"
-        self.destination = Destination.objects.raw(query, [self.destination.pk])[0]
+        self.destination = _read(self.destination.pk, lock)
         return self.destination
+
+
+def _read(destination_id: int, lock: str = "") -> Destination:
+    if not (found := find(Destination, lock, id=destination_id)):
+        raise Destination.DoesNotExist
+    return found
