@@ -65,8 +65,10 @@ class Poller(bootsteps.StartStopStep):  # type: ignore[misc]
 
     def start(self, worker: Any) -> None:
         from ledger.tasks import slots
+        from ledger.worker.garbage import collect_seldom
         from ledger.worker.poller import poll
 
+        collect_seldom()
         self.slots, self.thread = slots, threading.Thread(target=poll, args=[slots], name="poller", daemon=True)
         self.thread.start()
 

@@ -36,7 +36,7 @@ def spread(destinations, count):
 
 def run(rig):
     heading(f"One drain on SQLite, with {IN_FLIGHT} calls in flight")
-    count = rig.size(50_000, 2000)
+    count = rig.size(60_000, 2000)
     pairs = [(drain_rate(rig, count), bare_rate(rig, count, 1)) for _ in range(3)]
     clean = statistics.median(ours for ours, _ in pairs)
     report("Bare boto3, one process", f"{statistics.median(bare for _, bare in pairs):,.0f}/s")

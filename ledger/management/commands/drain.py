@@ -10,11 +10,16 @@ from ledger.roles import Actor
 from ledger.sources.health import health
 from ledger.text import counts_in_words
 from ledger.worker.drain import drain
+from ledger.worker.garbage import collect_seldom
 from ledger.worker.slots import Slots
 
 
 class Command(base.Command):
     help = "Deliver in the foreground, until nothing can move without a person."
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        collect_seldom()  # Here, so that `call_command` leaves its caller's process alone.
+        super().run_from_argv(argv)
 
     def handle(self, **options: Any) -> None:
         slots = Slots()
