@@ -44,6 +44,8 @@ def configuration() -> dict[str, Any]:
         "worker_pool": "threads",
         "worker_concurrency": THREADS,
         "worker_prefetch_multiplier": 0,
+        # Celery would otherwise open a database connection for each task. The tasks drop those that are stale.
+        "CELERY_DB_REUSE_MAX": 100_000,
         "worker_hijack_root_logger": False,
     }
 

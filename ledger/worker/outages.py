@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError, close_old_connections, connection
 
 log = logging.getLogger(__name__)
 
@@ -15,10 +15,15 @@ _logged_at = 0.0
 
 
 @contextmanager
-def outlasting_outages() -> Iterator[None]:
-    """Swallows the errors of an unreachable database, as the work is found again, and logs one now and then."""
+def outlasting_outages(fresh: bool = True) -> Iterator[None]:
+    """Swallows the errors of an unreachable database, as the work is found again, and logs one now and then.
+
+    With `fresh`, a connection that has died or grown old since its last use is replaced first, which costs a query.
+    """
     global _logged_at
     try:
+        if fresh:
+            close_old_connections()
         yield
     except (OperationalError, InterfaceError) as error:
         connection.close()

@@ -19,7 +19,7 @@ def poll(slots: Slots) -> None:
         now = time.monotonic()
         names = [name for name in WORK if now >= next_look[name] or now < busy_until[name]]
         next_look |= {name: now + WORK[name].look_every for name in names}
-        with outlasting_outages():
+        with outlasting_outages(fresh=False):
             slots.start(slots.due(names))
         busy_until |= {name: now + BUSY_FOR for name, _ in slots.started.copy()}
     connection.close()

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, close_old_connections, connections
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections
 
 from ledger.worker.outages import outlasting_outages
 from ledger.worker.schedule import CHORES, WORK
@@ -70,7 +70,6 @@ class Slots:
 
         try:
             with outlasting_outages(), self._contained(title(name, pk)):
-                close_old_connections()
                 if keep_going():
                     WORK[name].run(pk, keep_going)
         finally:
