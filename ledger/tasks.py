@@ -3,14 +3,13 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from celery import shared_task, signals
+from celery import shared_task
 
 from ledger.models import Heartbeat
 from ledger.worker.outages import outlasting_outages
 from ledger.worker.schedule import CHORES
 from ledger.worker.slots import Slots
 
-HEARTBEAT_EVERY = 5
 STALE_AFTER = 5  # Seconds, after which a waiting message is dropped: beat has sent a newer one.
 
 slots = Slots()
@@ -24,13 +23,14 @@ def chore(name: str) -> None:
 
 @shared_task(name="batchops.heartbeat")
 def heartbeat() -> None:
+    """Shows that beat's calls reach a worker, which takes beat and the broker both."""
     with outlasting_outages():
-        Heartbeat.record(Heartbeat.WORKER)
+        Heartbeat.record(Heartbeat.BEAT)
 
 
 def beat_schedule() -> dict[str, dict[str, Any]]:
     entries = [
-        (heartbeat, (), HEARTBEAT_EVERY),
+        (heartbeat, (), Heartbeat.EVERY),
         *((chore, (n,), c.every) for n, c in CHORES.items()),
     ]
     long_ago = datetime.fromtimestamp(0, UTC)  # So that each runs as soon as beat starts.
@@ -44,10 +44,3 @@ def beat_schedule() -> dict[str, dict[str, Any]]:
         }
         for task, args, every in entries
     }
-
-
-@signals.before_task_publish.connect(sender="batchops.heartbeat")
-def beat_is_alive(**_: Any) -> None:
-    """Records beat's heartbeat, from beat itself, so that the Overview can tell a dead beat from dead workers."""
-    with outlasting_outages():
-        Heartbeat.record(Heartbeat.BEAT)

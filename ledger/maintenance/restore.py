@@ -18,7 +18,7 @@ from ledger.text import plural
 from ledger.transitions import restoring, settling
 
 STEP = 4000
-LISTEN = 7  # Seconds to wait for a new heartbeat, which is longer than the gap between two.
+LISTEN = Heartbeat.EVERY + 2  # Seconds to wait for a new heartbeat.
 REASON = "The ledger was restored from a backup."
 
 
@@ -55,14 +55,12 @@ def restored(actor: Actor) -> Restored:
 
 
 def _require_stopped() -> None:
-    """Refuses while workers or beat run. A fresh backup has fresh heartbeats too, so it waits to see one move."""
-    signs = Heartbeat.objects.filter(
-        name__in=(Heartbeat.BEAT, Heartbeat.WORKER), at__gt=timezone.now() - Heartbeat.LATE
-    )
-    if before := set(signs.values_list("name", "at")):
+    """Refuses while a worker runs. A fresh backup has fresh heartbeats too, so it waits to see one move."""
+    signs = Heartbeat.objects.filter(name=Heartbeat.WORKER, at__gt=timezone.now() - Heartbeat.LATE)
+    if before := set(signs.values_list("at")):
         time.sleep(LISTEN)
-        if set(signs.values_list("name", "at")) != before:
-            raise Problem("Workers or beat are running on this store. Stop them all, then run this again.")
+        if set(signs.values_list("at")) != before:
+            raise Problem("Workers are running on this store. Stop them all, then run this again.")
 
 
 @transaction.atomic

@@ -12,6 +12,7 @@ class Heartbeat(models.Model):
     BEAT = "beat"
     WORKER = "worker"
     VERIFY = "verify"
+    EVERY = 5  # Seconds between two of beat's, or of a worker's.
     LATE = timedelta(seconds=30)
 
     name = models.TextField(primary_key=True)

@@ -55,13 +55,14 @@ def test_holds_and_pauses_come_first(destination, client_as):
 
 def test_it_says_when_nothing_is_sending_or_the_ledger_does_not_balance(destination, submit, viewer):
     submit(destination(), [{"id": "a"}])
-    assert "neither beat nor a worker is running" in words(viewer.get("/"))
-    Heartbeat.record(Heartbeat.BEAT)
+    assert "Records are waiting, and no worker is running" in words(viewer.get("/"))
     Heartbeat.record(Heartbeat.WORKER)
+    assert "The workers hear nothing from beat" in words(viewer.get("/"))
+    Heartbeat.record(Heartbeat.BEAT)
     Heartbeat.record(Heartbeat.VERIFY, "Batch 7 counts one too many.")
     text = words(viewer.get("/"))
     assert "Workers running Beat running Verification failed" in text and "Batch 7 counts one too many." in text
-    assert "accounted for" not in text and "Records are waiting" not in text
+    assert "accounted for" not in text and "Records are waiting" not in text and "hear nothing" not in text
 
 
 def test_accepted_records_await_their_consumer(destination, submit, drain, viewer):

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from ledger.errors import Problem
+from ledger.models import Heartbeat
 from ledger.sandbox import marker
 from ledger.worker import schedule, slots
 from ledger.worker.poller import poll
@@ -34,6 +35,7 @@ def test_the_poller_delivers_with_no_beat_or_broker(destination, submit):
         workers.stopping.set()
         poller.join()
     assert not workers.started
+    assert [heartbeat.name for heartbeat in Heartbeat.objects.all() if heartbeat.alive] == [Heartbeat.WORKER]
 
 
 @pytest.mark.usefixtures("transactional_db")
