@@ -174,3 +174,15 @@ def test_ordinary_celery_workers_and_beat_deliver_and_retry_each_record_once(sca
     assert len(sandbox.accepted()) == len(RECORDS)
     assert sandbox.stats()["entries"] == len(RECORDS) + 2
     scaled_out.run("verify")
+
+
+@pytest.mark.slow
+def test_a_worker_without_beat_delivers_and_counts_as_running(scaled_out, sandbox):
+    scaled_out.migrate()
+    scaled_out.worker()
+    scaled_out.add_destination("orders", "sqs", **sandbox.settings())
+
+    scaled_out.submit("orders", RECORDS, "--wait")
+
+    assert scaled_out.states("orders") == ALL_SUCCEEDED
+    assert "Workers are running" in scaled_out.run("restored", "--yes", check=False).stderr
