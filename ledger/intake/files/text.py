@@ -40,6 +40,7 @@ class Text:
                 blocks, encoding = webencodings.iter_decode(chunks, self.named, errors="strict")
                 self.label = _label(encoding.name)
                 for block in blocks:
+                    block.encode()  # Refuses half of a surrogate pair, which UTF-7 lets through.
                     feeds += block.count("\n")
                     returns += 0 if feeds else block.count("\r")
                     yield block

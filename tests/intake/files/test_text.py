@@ -105,6 +105,13 @@ def test_utf16_that_was_cut_short_is_refused(read):
         read(TABLE.encode("utf-16")[:-1])
 
 
+@pytest.mark.parametrize("name", ["orders.csv", "orders.jsonl"])
+def test_half_a_character_is_refused(read, name):
+    content = b"id,name\n1,+2D0-\n" if name.endswith("csv") else b'{"id":"1","name":"+2D0-"}\n'
+    with pytest.raises(WrongEncoding, match="The file is not valid UTF-7"):
+        read(content, name, encoding="utf-7").count()
+
+
 def test_a_bad_byte_far_down_is_refused_with_its_line(read):
     content = ("id,name\n" + f"1,é{'x' * 1000}\n" * 2000).encode() + b"2,\xe9\n"
     with pytest.raises(Problem, match="Line 2,002 is not valid UTF-8"):
