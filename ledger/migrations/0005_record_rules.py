@@ -9,6 +9,7 @@ from django.db.models.functions import Replace
 from django.db.models.lookups import Exact
 
 from ledger.errors import Problem
+from ledger.models.fields import FlagField
 
 HEAD_START = timedelta(days=20 * 365)  # 0.1.0 made an urgent record due this long ago.
 OPEN = ("retrying", "exhausted", "invalid", "correcting", "unknown")
@@ -98,7 +99,10 @@ class Migration(migrations.Migration):
             ],
             state_operations=[
                 migrations.AddField("record", "restore_to", models.TextField(default="")),
-                migrations.AddField("record", "urgent", models.BooleanField(default=False)),
+                migrations.AddField("record", "urgent", FlagField(default=False)),
+                # SQLite's copy of the table, in `add_constraints`, respells the conditions of its indexes.
+                migrations.AlterField("record", "is_open", FlagField(default=False)),
+                migrations.AlterField("rejection", "pruned", FlagField(default=False)),
                 *(migrations.AddConstraint("record", constraint) for constraint in CONSTRAINTS),
             ],
         ),
@@ -108,4 +112,11 @@ class Migration(migrations.Migration):
             models.Index(name="record_urgent", fields=["destination", "due_at", "id"], condition=Q(urgent=True)),
         ),
         migrations.RunPython(add_constraints),
+        migrations.RemoveIndex("rejection", "rejection_closed"),
+        migrations.AddIndex(
+            "rejection",
+            models.Index(
+                name="rejection_closed", fields=["resolved_at"], condition=Q(resolved_at__isnull=False, pruned=False)
+            ),
+        ),
     ]

@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 from django.apps import AppConfig
 from django.db import models
+from django.db.models.lookups import Exact
 
 from ledger.db import sets
 
 if TYPE_CHECKING:
     TextField = models.TextField[Any, Any]
+    BooleanField = models.BooleanField[bool, bool]
 else:
-    TextField = models.TextField
+    TextField, BooleanField = models.TextField, models.BooleanField
 
 
 class KeyField(TextField):
@@ -18,6 +20,22 @@ class KeyField(TextField):
 
     def db_parameters(self, connection: Any) -> Any:
         return {**super().db_parameters(connection), "collation": "C" if connection.vendor == "postgresql" else None}
+
+
+class FlagField(BooleanField):
+    """A boolean for the condition of a partial index. SQL always tests it as `flag` or `NOT flag`.
+
+    SQLite uses such an index only if the query spells the condition alike, and from 6.1 Django writes `flag = 1`.
+    """
+
+
+@FlagField.register_lookup
+class FlagIs(Exact):
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        if not isinstance(self.rhs, bool):
+            return super().as_sql(compiler, connection)
+        column, params = self.process_lhs(compiler, connection)
+        return column if self.rhs else f"NOT {column}", params
 
 
 class Among(models.Lookup):

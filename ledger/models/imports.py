@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 
 from ledger.models.destination import Destination
-from ledger.models.fields import LOOSE
+from ledger.models.fields import LOOSE, FlagField
 from ledger.models.record import Record
 
 
@@ -85,7 +85,7 @@ class Rejection(models.Model):
     resolution = models.TextField(default="")  # Empty while it needs a person.
     resolved_by = models.TextField(default="")
     resolved_at = models.DateTimeField(null=True)
-    pruned = models.BooleanField(default=False)  # Its payload is no longer kept.
+    pruned = FlagField(default=False)  # Its payload is no longer kept.
 
     class Meta:
         indexes = [

@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 
 from ledger.models.destination import Destination
-from ledger.models.fields import LOOSE, KeyField
+from ledger.models.fields import LOOSE, FlagField, KeyField
 from ledger.models.record_rules import CONSTRAINTS
 from ledger.models.states import GroupPlace, State
 
@@ -47,7 +47,7 @@ class Record(models.Model):
     pruned = models.BooleanField(default=False)  # Its payloads and attempts are no longer kept.
 
     due_at = models.DateTimeField(null=True)  # When it may be claimed. Null if it is not to be sent as it stands.
-    urgent = models.BooleanField(default=False)  # It is claimed ahead of the backlog.
+    urgent = FlagField(default=False)  # It is claimed ahead of the backlog.
     attempts = models.IntegerField(default=0)
     charged = models.IntegerField(default=0)  # The attempts that count against `max_attempts`.
     batch = models.ForeignKey("Batch", null=True, related_name="+", **LOOSE)  # The latest.
@@ -63,7 +63,7 @@ class Record(models.Model):
     place = models.TextField(default="")  # A `GroupPlace`.
     position = models.BigIntegerField(null=True)  # A group's records are sent in this order.
 
-    is_open = models.BooleanField(default=False)  # An open failure: by its state, or by its consumer's.
+    is_open = FlagField(default=False)  # An open failure: by its state, or by its consumer's.
     first_failed_at = models.DateTimeField(null=True)
     cause = models.ForeignKey(Cause, null=True, related_name="records", **LOOSE)
     error_code = models.TextField(default="")

@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -51,6 +52,23 @@ def bench(db):
     bench.send("succeeded", "retryable", "permanent", "unknown")
     bench.add(*(f"due-{number}" for number in range(30)))
     return bench
+
+
+def test_no_partial_index_depends_on_how_a_django_release_spells_a_boolean(db):
+    flags = [
+        (model, index.name, name)
+        for model in apps.get_app_config("ledger").get_models()
+        for index in model._meta.indexes
+        for name, value in (index.condition.children if index.condition else ())
+        if isinstance(value, bool) and "__" not in name
+    ]
+    assert {flag for _, _, flag in flags} >= {"is_open", "urgent", "pruned"}
+    for model, index, flag in flags:
+        assert str(model.objects.filter(**{flag: True}).order_by().query).endswith(f'."{flag}"')
+        if not sets.on_postgres():
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT sql FROM sqlite_master WHERE name = %s", [index])
+                assert f'"{flag}" =' not in cursor.fetchone()[0]
 
 
 def test_a_claim_reads_its_records_in_the_order_of_an_index(bench):
