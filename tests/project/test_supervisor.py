@@ -12,8 +12,9 @@ from tests.support.processes import Process, still_running
 from tests.support.waiting import wait_until
 
 SUPERVISE = """
-import sys
+import signal, sys
 from batchops import supervisor
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may be running under nohup.
 supervisor.RESTART_DELAYS, supervisor.ECHO = (0.01, 0.02), 0
 children = [supervisor.Child(name, [name]) for name in sys.argv[1:]]
 sys.exit(supervisor.Supervisor(children, print).run(lambda: False, print) or 0)

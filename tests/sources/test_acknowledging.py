@@ -43,7 +43,7 @@ def test_polling_stops_while_deletes_and_extensions_go_on(batchops, inbox, sandb
         batchops(stop.split()[0], "pause", "inbox" if "source" in stop else "orders")
     sandbox.put("inbox", body("c"))
     act(verbs.DISCARD, "a")
-    make_due("extend_at")
+    inbox.waiting.filter(record__event_id="b").update(extend_at=timezone.now())
     turn(inbox)
     assert (inbox.received, sandbox.remaining("inbox"), hidden_for(inbox)) == (2, [body("b"), body("c")], [60])
     assert sandbox.stats()[f"calls.{EXTEND}"] == 1
