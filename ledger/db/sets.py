@@ -5,9 +5,9 @@ sqlite3 gives up the interpreter lock for each row it steps over, then queues be
 """
 
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cache
 from itertools import starmap
 from typing import Any, TypeVar
@@ -16,6 +16,8 @@ from uuid import UUID
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 from django.db.models import Model
+
+from ledger.db import sqlite_json
 
 S = TypeVar("S", bound=msgspec.Struct)
 
@@ -73,27 +75,30 @@ def execute(sql: str, params: Sequence[Any] = ()) -> int:
         return int(cursor.rowcount)
 
 
-def select(shape: type[S], rest: str, params: Sequence[Any] = ()) -> list[S]:
-    """Runs `SELECT <the fields of shape> <rest>`. `shape` is an array-like struct."""
+def select(shape: type[S], rest: str, params: Sequence[Any] = (), long: str = "") -> list[S]:
+    """Runs `SELECT <the fields of shape> <rest>`. `shape` is an array-like struct.
+
+    SQLite reads a row faster if the fields that have defaults all hold them, or if its longest text, which must not
+    be null, is named as `long`.
+    """
     values = [_adapt(param) for param in params]
     with connection.cursor() as cursor:
+        if not on_postgres():
+            return sqlite_json.read(cursor, shape, rest, values, long)
+        _load_times_in_c(cursor.cursor)
+        cursor.execute(f"SELECT {', '.join(shape.__struct_fields__)} {rest}", values)
+        return list(starmap(shape, cursor.fetchall()))
+
+
+def ids(rest: str, params: Sequence[Any] = (), column: str = "id") -> list[int]:
+    """Runs `SELECT id <rest>`, or the same for another column of whole numbers."""
+    sql, values = f"SELECT {column} AS n {rest}", [_adapt(param) for param in params]
+    with connection.cursor() as cursor:
         if on_postgres():
-            _load_times_in_c(cursor.cursor)
-            cursor.execute(f"SELECT {', '.join(shape.__struct_fields__)} {rest}", values)
-            return list(starmap(shape, cursor.fetchall()))
-        cells, decoder = _sqlite_reader(shape)
-        cursor.execute(f"SELECT group_concat(cells) FROM (SELECT json_array({cells}) AS cells {rest})", values)
-        rows: list[S] = decoder.decode(f"[{cursor.fetchone()[0] or ''}]")
-        return rows
-
-
-class _Id(msgspec.Struct, array_like=True, gc=False):
-    id: int
-
-
-def ids(rest: str, params: Sequence[Any] = ()) -> list[int]:
-    """Runs `SELECT id <rest>`."""
-    return [row.id for row in select(_Id, rest, params)]
+            cursor.execute(sql, values)
+            return [number for (number,) in cursor.fetchall()]
+        cursor.execute(f"SELECT group_concat(n) FROM ({sql})", values)
+        return msgspec.json.decode(f"[{cursor.fetchone()[0] or ''}]", type=list[int])
 
 
 def insert(model: type[Model], count: int, columns: Columns, conflict: str = "") -> int:
@@ -117,10 +122,15 @@ def update(model: type[Model], keys: Mapping[str, Sequence[int]], columns: Colum
     if not count or not columns:
         return
     table = model._meta.db_table
-    cells, shared, source, rows = _values(model, count, {**columns, **keys}, varying=keys)
-    changes = ", ".join(f"{name} = {cell}" for name, cell in zip(columns, cells, strict=False))
-    match = " AND ".join(f"{table}.{name} = {cell}" for name, cell in zip(keys, cells[len(columns) :], strict=True))
-    execute(f"UPDATE {table} SET {changes} FROM {source} WHERE {match}", [*shared, *rows])
+    cells, source, params = _values(model, count, {**columns, **keys}, keys)
+    changes = ", ".join(f"{name} = {cells[name]}" for name in columns)
+    if [cell for cell in cells.values() if cell != "%s"] == [sqlite_json.BARE]:  # All change alike: no need of a join.
+        chosen = f"WHERE {next(iter(keys))} IN (SELECT value FROM {source})"
+    else:
+        chosen = f"FROM {source} WHERE " + " AND ".join(f"{table}.{name} = {cells[name]}" for name in keys)
+    # An error undoes the whole transaction, so SQLite need not keep what it would take to undo this statement alone.
+    verb = "UPDATE OR FAIL" if connection.in_atomic_block and not on_postgres() else "UPDATE"
+    execute(f"{verb} {table} SET {changes} {chosen}", params)
 
 
 def reserve_ids(model: type[Model], count: int) -> Sequence[int]:
@@ -145,39 +155,38 @@ def transpose(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> dict[str, 
 
 def _insertion(model: type[Model], count: int, columns: Columns, conflict: str = "") -> tuple[str, list[Any]]:
     given = {**_defaults(model), **columns}
-    cells, shared, source, rows = _values(model, count, given)
+    cells, source, params = _values(model, count, given)
     # SQLite cannot tell ON CONFLICT from a join's ON without the WHERE.
-    sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given)}) SELECT {', '.join(cells)} FROM {source} WHERE true"
-    return f"{sql} {conflict}", [*shared, *rows]
+    rows = f"SELECT {', '.join(cells.values())} FROM {source} WHERE true"
+    return f"INSERT INTO {model._meta.db_table} ({', '.join(cells)}) {rows} {conflict}", params
 
 
 def _values(
-    model: type[Model], count: int, columns: Columns, varying: Iterable[str] = ()
-) -> tuple[list[str], list[Any], str, list[Any]]:
-    """Returns the SQL of each column, the parameters of shared values, and the SQL and parameters of the others."""
-    types = _types(model)
-    cells, shared, lists = [], [], list[Sequence[Any]]()
+    model: type[Model], count: int, columns: Columns, keys: Collection[str] = ()
+) -> tuple[dict[str, str], str, list[Any]]:
+    """Returns the SQL of each column, that of the rows' source, and the parameters of both, in that order."""
+    types, shared, lists = _types(model), {}, dict[str, Sequence[Any]]()
     for name, values in columns.items():
-        listed = isinstance(values, list | tuple)
-        if not listed or (name not in varying and values.count(values[0]) == count):
-            cell = "%s"
-            shared.append(values[0] if listed else values)
+        if not isinstance(values, list | tuple):
+            shared[name] = values
+        elif name not in keys and values.count(values[0]) == count:
+            shared[name] = values[0]
+        elif types[name] == "datetime":
+            times = {time: _adapt(time) for time in set(values)}
+            lists[name] = [times[time] for time in values]
         else:
-            cell = f"v.c{len(lists)}" if on_postgres() else f"json_extract(v.value, '$[{len(lists)}]')"
-            if types[name] == "datetime":
-                times = {time: _adapt(time) for time in set(values)}
-                values = [times[time] for time in values]
-            lists.append(values)
-        cells.append(f"{cell}::{types[name]}" if on_postgres() else cell)
-    lists = lists or [[0] * count]
-    if not on_postgres():
-        if len(lists) == 1:  # Bare values, which SQLite need not parse a second time.
-            cells = [cell if cell == "%s" else "v.value" for cell in cells]
-        rows = list(zip(*lists, strict=True)) if len(lists) > 1 else lists[0]
-        return cells, shared, "json_each(%s) AS v", [_json(rows)]
-    calls = ", ".join(["json_array_elements_text(%s::json)"] * len(lists))
-    names = ", ".join(f"c{n}" for n in range(len(lists)))
-    return cells, shared, f"ROWS FROM ({calls}) AS v({names})", [_json(values) for values in lists]
+            lists[name] = values
+    lists = lists or {"": [0] * count}
+    if on_postgres():
+        own = {name: f"v.c{place}" for place, name in enumerate(lists)}
+        calls = ", ".join(["json_array_elements_text(%s::json)"] * len(lists))
+        source = f"ROWS FROM ({calls}) AS v({', '.join(f'c{place}' for place in range(len(lists)))})"
+        cells = {name: f"CAST({own.get(name, '%s')} AS {types[name]})" for name in columns}
+        return cells, source, [*shared.values(), *map(_json, lists.values())]
+    own, digits, rows = sqlite_json.spread(lists, types, keys)
+    shared |= digits
+    params = [shared[name] for name in columns if name in shared]
+    return {name: own.get(name, "%s") for name in columns}, sqlite_json.EACH, [*params, _json(rows)]
 
 
 def _load_times_in_c(cursor: Any) -> None:
@@ -194,7 +203,7 @@ def _json(value: Any) -> str:
 
 def _adapt(value: Any) -> Any:
     if isinstance(value, datetime) and not on_postgres():
-        return str(value.astimezone(UTC).replace(tzinfo=None))  # As Django stores it.
+        return sqlite_json.time_text(value)
     if isinstance(value, UUID):
         return value.hex
     return value
@@ -209,10 +218,3 @@ def _types(model: type[Model]) -> dict[str, str]:
 @cache
 def _defaults(model: type[Model]) -> dict[str, Any]:
     return {str(f.column): f.default for f in model._meta.fields if f.has_default() and not callable(f.default)}
-
-
-@cache
-def _sqlite_reader(shape: type[msgspec.Struct]) -> tuple[str, Any]:
-    fields = msgspec.structs.fields(shape)
-    cells = (f"{f.name} || 'Z'" if f.type in (datetime, datetime | None) else f.name for f in fields)
-    return ", ".join(cells), msgspec.json.Decoder(list[shape], strict=False)  # type: ignore[valid-type]

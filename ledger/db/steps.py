@@ -1,7 +1,9 @@
 """Steps: any number of rows, taken a bounded number and size at a time, so that memory stays flat."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from itertools import accumulate
 from operator import itemgetter
 from typing import Any, TypeVar
 
@@ -34,7 +36,7 @@ def in_steps(things: Iterable[T], size_of: Callable[[T], int], rows: int = 0, mo
 
 def first_step(things: Sequence[T], size_of: Callable[[T], int], most_bytes: int = 0) -> list[T]:
     """The leading things that fit in `most_bytes`, and at least one if there are any."""
-    return next(in_steps(things, size_of, len(things), most_bytes), [])
+    return list(things[: max(1, bisect_right(list(accumulate(map(size_of, things))), most_bytes or STEP_BYTES))])
 
 
 def keeping_cursors() -> AbstractContextManager[None]:

@@ -17,7 +17,7 @@ from ledger.transitions.evidence import receipt_token
 from ledger.transitions.rows import RecordRow, current_revisions
 from ledger.transitions.sending import Call
 
-MOST_RECORDS = 2000  # In one claim, which keeps its transaction short.
+MOST_RECORDS = 4000  # In one claim, which keeps its transaction short.
 MOST_BYTES = 16 * 2**20  # Claimed and not yet settled, which bounds a loop's memory.
 BURST = 0.2  # Seconds' worth of `rate` that may go at once.
 
@@ -70,17 +70,17 @@ def claim_one(destination: Destination, now: datetime, in_doubt: bool = False) -
 
 def pack(entries: Iterable[tuple[RecordRow, Entry]], contract: Contract, now: datetime) -> list[Call]:
     calls: list[Call] = []
-    size, kin = 0, None
+    size, kin, call = 0, None, Call([], [], now, now)
     for row, entry in entries:
         # Bisection: a record with a batch limit shares a call only with records from its last batch.
         refused_with = row.batch_id if row.batch_limit else None
         size += entry.size
         most = _largest_call(row, contract)
-        if not calls or len(calls[-1].rows) >= most or size > contract.max_bytes or refused_with != kin:
-            calls.append(Call([], [], now, now))
+        if not calls or len(call.rows) >= most or size > contract.max_bytes or refused_with != kin:
+            calls.append(call := Call([], [], now, now))
             size, kin = entry.size, refused_with
-        calls[-1].rows.append(row)
-        calls[-1].entries.append(entry)
+        call.rows.append(row)
+        call.entries.append(entry)
     return calls
 
 
@@ -100,7 +100,7 @@ def _entries(change: Change, destination: Destination, rows: Sequence[RecordRow]
         message = row.message(revision, receipt_token(revision) if receipts else "")
         message.as_of = row.doubt_since.timestamp() if row.doubt_since and not row.risk_accepted else now
         try:
-            yield row, checks.entry(message)
+            yield row, checks.entry(message, None, revision.passed)
         except Flaw as flaw:
             sending.refuse(change, row, flaw)
 

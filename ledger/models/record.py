@@ -134,6 +134,7 @@ class Revision(models.Model):
     attributes = models.TextField(default="")  # JSON, in the form of `providers.base.Attributes`.
     payload = models.TextField()
     original_row = models.TextField(null=True)  # noqa: DJ001  # As JSON: the row that a mapping made the payload of.
+    passed = models.BigIntegerField(null=True)  # The digest of the schemas that it fitted as it came in, if any.
 
 
 class GroupWakeup(models.Model):

@@ -2,6 +2,8 @@
 
 from django.db import models
 
+from ledger.db import sets
+
 # By digest, so that a schema's text is fetched and compiled once in a process.
 _texts: dict[int, str] = {}
 MOST_CACHED = 64
@@ -20,8 +22,9 @@ class TargetSchema(models.Model):
 
     @classmethod
     def text_of(cls, destination_id: int) -> str:
-        own = cls.objects.filter(destination=destination_id)
-        if (text := _texts.get(own.values_list("digest", flat=True).first() or 0)) is None:
+        found = sets.ids("FROM ledger_targetschema WHERE destination_id = %s", [destination_id], "digest")
+        if (text := _texts.get(found[0] if found else 0)) is None:
+            own = cls.objects.filter(destination=destination_id)
             if len(_texts) >= MOST_CACHED:
                 _texts.clear()
             digest, text = own.values_list("digest", "text").first() or (0, "")

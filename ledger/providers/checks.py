@@ -111,7 +111,7 @@ def by_position(count: int, found: Any, read: Callable[[dict[str, Any]], Result]
 
 def reply(results: Results, request_id: str = "", status: int | None = None, body: bytes = b"") -> Reply:
     each, failure = ((), results) if isinstance(results, Result) else (results, None)
-    doubtful = any(result.verdict is Verdict.UNKNOWN for result in ([failure] if failure else each))
+    doubtful = Verdict.UNKNOWN in {result.verdict for result in ([failure] if failure else each)}
     return Reply(each, failure, request_id, status, unread=body[:UNREAD].decode(errors="replace") if doubtful else "")
 
 

@@ -49,12 +49,11 @@ class HttpApi(AsyncProvider):
         return reply
 
     def read(self, response: Response, entries: Sequence[Entry]) -> Reply:
-        results, hide = self.results(response, entries), self.client.login.hide
-
-        def clean(result: Result) -> Result:
-            return result if result.verdict is Verdict.SUCCEEDED else self.client.login.hidden(result)
-
-        results = clean(results) if isinstance(results, Result) else [*map(clean, results)]
+        results, hide, hidden = self.results(response, entries), self.client.login.hide, self.client.login.hidden
+        if isinstance(results, Result):
+            results = hidden(results)
+        else:
+            results = [hidden(each) if each.code or each.message or each.field else each for each in results]
         reply = checks.reply(results, hide(response.headers.get("X-Request-Id", "")), response.status, response.body)
         if reply.unread:  # Hidden before it is cut, or half a secret would stay.
             start = response.body[:_SEARCHED_BYTES]

@@ -41,7 +41,7 @@ class Sent(Struct, array_like=True, dict=True):
 
     @property
     def receipt_token(self) -> str:
-        return receipt_token(RevisionRow(self.record_id, self.revision, self.token, "", ""))
+        return receipt_token(RevisionRow(self.record_id, self.revision, self.token, "", "", None))
 
 
 class _Found(Struct, array_like=True):

@@ -53,6 +53,7 @@ def admit(imported: Import, candidates: Sequence[Candidate], rows_read: int, now
         "token": new_tokens(len(new)),
         "attributes": [c.attributes for c in new],
         "payload": [c.payload for c in new],
+        "passed": [c.findings.passed for c in new],
     }
     if any(originals := [c.original_row for c in new]):
         revisions["original_row"] = originals

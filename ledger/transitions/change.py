@@ -3,10 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import compress
+from operator import attrgetter, ne
 from typing import Any
 
 from django.utils import timezone
-from msgspec import Struct
 from msgspec.structs import replace
 
 from ledger.db import sets
@@ -19,11 +20,8 @@ from ledger.transitions.causes import cause_ids
 from ledger.transitions.rows import RecordRow, catch_up, read_records, standings, tally_deltas
 
 _LOCK = "FOR NO KEY UPDATE"
-
-
-class _Version(Struct, array_like=True, gc=False):
-    id: int
-    version: int
+# As sets, which are quicker to look in, since every row that is saved is looked up.
+_OPEN, _FINISHED, _OPEN_CONSUMER = map(frozenset, (State.OPEN, State.FINISHED, Consumer.OPEN))
 
 
 class Change:
@@ -51,13 +49,12 @@ class Change:
         return self._with_batches(read_records(ids, _LOCK))
 
     def lock_again(self, saved: Sequence[RecordRow]) -> list[RecordRow]:
-        """Like `lock`, for rows that an earlier change saved. It reads only those that have changed since."""
-        chosen, ids = sets.among("id", [row.id for row in saved])
-        locked = sets.select(_Version, f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(_LOCK)}", [ids])
-        known = {row.id: row for row in saved}
-        if stale := [now.id for now in locked if now.version != known[now.id].version]:
-            known |= {row.id: row for row in read_records(stale)}
-        return self._with_batches([replace(known[now.id]) for now in locked])
+        """Like `lock`, for rows that an earlier change saved. It reads them only if any has changed since."""
+        rows = sorted(saved, key=attrgetter("id"))
+        chosen, values = sets.among("id", ids := [row.id for row in rows])
+        versions = sets.ids(f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(_LOCK)}", [values], "version")
+        unchanged = versions == [row.version for row in rows]
+        return self._with_batches(list(map(replace, rows)) if unchanged else read_records(ids))
 
     def _with_batches(self, rows: list[RecordRow]) -> list[RecordRow]:
         doubts.lock_batches([row.id for row in rows if row.doubt_since or row.arrived])
@@ -84,9 +81,9 @@ class Change:
         self._resolutions[resolution].append(row.id)
 
     def save(self) -> None:
-        rows = [row for row in self.rows.values() if row != self._before[row.id]]
-        if rows:
-            self._write([self._before[row.id] for row in rows], rows)
+        edited = list(map(ne, self._before.values(), self.rows.values()))
+        if any(edited):
+            self._write(list(compress(self._before.values(), edited)), list(compress(self.rows.values(), edited)))
         if self._history:
             columns = sets.transpose(("record_id", "verb", "detail", "state", "revision", "attempts"), self._history)
             who = {"user_id": self.actor.user_id, "actor": self.actor.name, "reason": self.reason}
@@ -97,7 +94,7 @@ class Change:
 
     def _write(self, before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> None:
         self._keep_failures(before, rows)
-        self._keep_in_use([(old, row) for old, row in zip(before, rows, strict=True) if old.state in State.FINISHED])
+        self._keep_in_use([(old, row) for old, row in zip(before, rows, strict=True) if old.state in _FINISHED])
         _keep_order([(old, row) for old, row in zip(before, rows, strict=True) if row.place], self.positions)
         _drop_stale(rows)
         if watched := [(old, row) for old, row in zip(before, rows, strict=True) if row.watched]:
@@ -107,9 +104,11 @@ class Change:
         counts.subtract(standings(before))
         self.deltas.update(tally_deltas(counts))
 
+        columns = catch_up(before, rows)
         for row in rows:
             row.version += 1
-        sets.update(Record, {"id": [row.id for row in rows]}, catch_up(before, rows) | {"updated_at": self.now})
+        columns |= {"version": [row.version for row in rows], "updated_at": self.now}
+        sets.update(Record, {"id": [row.id for row in rows]}, columns)
 
     def _keep_in_use(self, finished: Sequence[tuple[RecordRow, RecordRow]]) -> None:
         """Verbs are refused at an archived destination. Evidence cannot be, and what it reopens must be seen."""
@@ -126,7 +125,7 @@ class Change:
         """Updates `is_open`, gives each open failure its cause, and clears the error of a record that has succeeded."""
         unfiled = []
         for old, row in zip(before, rows, strict=True):
-            row.is_open = row.state in State.OPEN or (row.consumer in Consumer.OPEN and row.state == State.SUCCEEDED)
+            row.is_open = row.state in _OPEN or (row.consumer in _OPEN_CONSUMER and row.state == State.SUCCEEDED)
             if row.is_open:
                 row.first_failed_at = row.first_failed_at or self.now
                 if row.cause_id is None:

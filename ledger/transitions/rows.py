@@ -32,42 +32,43 @@ class RecordRow(msgspec.Struct, array_like=True, gc=False):
     destination_id: int
     imported_id: int
     event_id: str
-    shared_id: str | None
-    reference: str | None
-    trace: str | None
     created_at: datetime
     version: int
     state: str
-    hand_back_to: str
-    restore_to: str
     revision: int
     size: int
-    pruned: bool
     due_at: datetime | None
-    urgent: bool
     attempts: int
-    charged: int
     batch_id: int | None
-    batch_limit: int | None
-    refused_at: datetime | None
-    doubt_since: datetime | None
-    risk_accepted: bool
-    arrived: bool
-    duplicated: bool
-    running_until: datetime | None
+    reference: str | None
     group_key: str
     place: str
     position: int | None
-    is_open: bool
-    first_failed_at: datetime | None
-    cause_id: int | None
-    error_code: str
-    error_message: str
-    error_field: str
-    owner_id: UserKey | None
-    consumer: str
-    receipt_due_at: datetime | None
-    watched: bool | None
+    # A record that goes straight through keeps these as they are, and `sets.select` reads it faster for that.
+    shared_id: str | None = None
+    trace: str | None = None
+    hand_back_to: str = ""
+    restore_to: str = ""
+    pruned: bool = False
+    urgent: bool = False
+    charged: int = 0
+    batch_limit: int | None = None
+    refused_at: datetime | None = None
+    doubt_since: datetime | None = None
+    risk_accepted: bool = False
+    arrived: bool = False
+    duplicated: bool = False
+    running_until: datetime | None = None
+    is_open: bool = False
+    first_failed_at: datetime | None = None
+    cause_id: int | None = None
+    error_code: str = ""
+    error_message: str = ""
+    error_field: str = ""
+    owner_id: UserKey | None = None
+    consumer: str = ""
+    receipt_due_at: datetime | None = None
+    watched: bool | None = None
 
     @property
     def given_id(self) -> str:
@@ -93,6 +94,7 @@ class RevisionRow(msgspec.Struct, array_like=True, gc=False):
     token: str
     attributes: str
     payload: str
+    passed: int | None
 
     def typed_attributes(self) -> Attributes | None:
         return msgspec.json.decode(self.attributes) if self.attributes else None
@@ -123,9 +125,8 @@ def current_revisions(rows: Sequence[RecordRow]) -> dict[int, RevisionRow]:
     chosen, values = sets.among("record_id", [row.id for row in rows])
     if any(row.revision > 1 for row in rows):
         chosen += " AND number = (SELECT revision FROM ledger_record WHERE id = record_id)"
-    return {
-        found.record_id: found for found in sets.select(RevisionRow, f"FROM ledger_revision WHERE {chosen}", [values])
-    }
+    found = sets.select(RevisionRow, f"FROM ledger_revision WHERE {chosen}", [values], long="payload")
+    return {revision.record_id: revision for revision in found}
 
 
 # All that the tallies know of a record: destination, import, state, consumer status and, if open, its cause and age.
@@ -133,18 +134,12 @@ Standing = tuple[int, int, str, str, tuple[Any, Any] | None]
 
 
 def standings(rows: Iterable[RecordRow]) -> Counter[Standing]:
-    return Counter(
-        [
-            (
-                r.destination_id,
-                r.imported_id,
-                r.state,
-                r.consumer,
-                (r.cause_id, r.first_failed_at) if r.is_open else None,
-            )
-            for r in rows
-        ]
-    )
+    each: list[Standing] = [
+        (r.destination_id, r.imported_id, r.state, r.consumer, (r.cause_id, r.first_failed_at) if r.is_open else None)
+        for r in rows
+    ]
+    # Most often all stand alike, and comparing them takes a third as long as hashing them.
+    return Counter({each[0]: len(each)} if each and each.count(each[0]) == len(each) else each)
 
 
 def tally_deltas(changes: Counter[Standing]) -> Counter[tuple[str, int, int, str]]:

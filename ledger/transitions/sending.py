@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from ledger.db import sets
 from ledger.errors import Flaw
@@ -14,7 +14,7 @@ from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, read_records
 
 START_WITHIN = 5  # Seconds in which a claimed batch must start. Its lease adds connecting, reading and settling.
-WAKEUP_STEP = 2000
+WAKEUP_STEP = 4000
 
 
 class Call(Struct):
@@ -151,7 +151,7 @@ def begin(change: Change, destination: Destination, calls: Sequence[Call]) -> No
     batches = {
         "id": [call.batch_id for call in calls],
         "submitted": [len(call.rows) for call in calls],
-        "record_ids": [str([row.id for row in call.rows]) for call in calls],
+        "record_ids": [json.encode([row.id for row in call.rows]).decode() for call in calls],
         "destination_id": destination.pk,
         "operation": destination.provider.contract.operation,
         "started_at": now,

@@ -28,17 +28,6 @@ OUTCOMES = dict.fromkeys(Verdict, Outcome.RETRYABLE) | {
 ABANDONED = Result(Verdict.UNKNOWN, "Abandoned", "The worker stopped before it could record a reply.")
 ABANDON_STEP = 200
 PARTS = 4  # Into which a refused call is split. That takes as many calls as halving, in half the rounds.
-ATTEMPT_COLUMNS = (
-    "record_id",
-    "number",
-    "batch_id",
-    "entry_id",
-    "revision",
-    "outcome",
-    "code",
-    "message",
-    "message_id",
-)
 REPLY_COLUMNS = ("replied", "duration_ms", "request_id", "http_status", "error_code", "error_message", "unread_reply")
 
 
@@ -81,25 +70,25 @@ def results_of(call: Call) -> Sequence[Result]:
 
 
 def _settle(change: Change, destination: Destination, calls: Sequence[Call]) -> None:
-    attempts, batches, accepted, totals = [], [], [], Counter[str]()
+    batches, accepted, success = [], list[RecordRow](), Verdict.SUCCEEDED
     for call in calls:
-        results = results_of(call)
-        outcomes = [OUTCOMES[result.verdict] for result in results]
-        for entry_id, (claimed, result, outcome) in enumerate(zip(call.rows, results, outcomes, strict=True)):
+        before, unknown = len(accepted), 0
+        for claimed, result in zip(call.rows, results_of(call), strict=True):
             row = change.rows[claimed.id]
-            which = row.id, row.attempts, call.batch_id, entry_id, row.revision
-            if outcome is Outcome.SUCCEEDED:
-                _accept(change, destination, row, call)
+            if result.verdict is success:
+                if row.doubt_since:
+                    row.duplicated |= retry.may_duplicate(row, destination, call.started_at)
+                    change.resolve(row, Resolution.RESENT)
+                succeed(row, destination, change.now)
                 accepted.append(row)
-                attempts.append((*which, outcome, "", "", result.message_id and storable(result.message_id, 200)))
             else:
                 _fail(change, destination, row, call, result)
-                attempts.append((*which, outcome, storable(result.code, 100), storable(result.message), ""))
-        totals.update(outcomes)
-        succeeded, unknown = outcomes.count(Outcome.SUCCEEDED), outcomes.count(Outcome.UNKNOWN)
-        batches.append((call.batch_id, succeeded, len(outcomes) - succeeded - unknown, unknown, unknown, *_about(call)))
+                unknown += result.verdict is Verdict.UNKNOWN
+        succeeded = len(accepted) - before
+        failed = len(call.rows) - succeeded - unknown
+        batches.append((call.batch_id, succeeded, failed, unknown, unknown, *_about(call)))
 
-    sets.insert(Attempt, len(attempts), sets.transpose(ATTEMPT_COLUMNS, attempts))
+    totals = _add_attempts(calls)
     columns = sets.transpose(("id", "succeeded", "failed", "unknown", "unresolved", *REPLY_COLUMNS), batches)
     sets.update(
         Batch, {"id": columns.pop("id")}, {**columns, "settled_at": change.now, "lease_until": None, "record_ids": None}
@@ -110,19 +99,31 @@ def _settle(change: Change, destination: Destination, calls: Sequence[Call]) -> 
     reporting.settled(destination, calls, totals)
 
 
+def _add_attempts(calls: Sequence[Call]) -> Counter[str]:
+    """Returns how many had each outcome."""
+    rows, results = [row for call in calls for row in call.rows], [each for call in calls for each in results_of(call)]
+    outcomes, success = [OUTCOMES[result.verdict] for result in results], Verdict.SUCCEEDED
+    columns = {
+        "batch_id": [row.batch_id for row in rows],
+        "entry_id": [place for call in calls for place in range(len(call.rows))],
+        "record_id": [row.id for row in rows],
+        "number": [row.attempts for row in rows],
+        "revision": [row.revision for row in rows],
+        "outcome": outcomes,
+        "code": ["" if r.verdict is success else storable(r.code, 100) for r in results],
+        "message": ["" if r.verdict is success else storable(r.message) for r in results],
+        "message_id": [storable(r.message_id, 200) if r.message_id and r.verdict is success else "" for r in results],
+    }
+    sets.insert(Attempt, len(rows), columns)
+    return Counter(outcomes)
+
+
 def _about(call: Call) -> tuple[object, ...]:
     """The values of REPLY_COLUMNS."""
     reply = call.reply or Reply(failure=ABANDONED)
     error = (storable(reply.failure.code, 100), storable(reply.failure.message)) if reply.failure else ("", "")
     unread = storable(reply.unread, UNREAD) if reply.unread else None
     return bool(call.reply), call.duration_ms, storable(reply.request_id, 200) or None, reply.status, *error, unread
-
-
-def _accept(change: Change, destination: Destination, row: RecordRow, call: Call) -> None:
-    if row.doubt_since:
-        row.duplicated |= retry.may_duplicate(row, destination, call.started_at)
-        change.resolve(row, Resolution.RESENT)
-    succeed(row, destination, change.now)
 
 
 def _fail(change: Change, destination: Destination, row: RecordRow, call: Call, result: Result) -> None:

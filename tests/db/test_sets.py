@@ -3,6 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from ledger.db import sets
 from ledger.models import History
@@ -81,3 +82,41 @@ def test_reserved_ids_are_never_given_out_again():
     reserved = sets.reserve_ids(History, 5)
     line = History.objects.create(record_id=1, at=datetime.now(UTC), revision=1, attempts=0)
     assert max(reserved) < line.pk < min(sets.reserve_ids(History, 2))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_whole_numbers_are_the_same_in_any_mix_of_columns(seed):
+    draw, names = random.Random(seed), ("record_id", "action_id", "revision", "attempts")
+    ids = sets.reserve_ids(History, 50)
+
+    def drawn(name):
+        bits = 63 if name.endswith("_id") else 31
+        values = [draw.choice([0, -1, -(2**bits), 2**bits - 1, draw.randrange(2**bits)]) for _ in ids]
+        return draw.choice([values, values, values[:1] * len(ids)])
+
+    wanted = {name: drawn(name) for name in names} | {"detail": draw.choices(TEXTS, k=len(ids))}
+    sets.insert(History, len(ids), {"id": ids, "at": datetime.now(UTC), "actor": "", "verb": "", **wanted})
+    for _ in range(10):
+        assert list(History.objects.order_by("id").values_list(*wanted)) == list(zip(*wanted.values(), strict=True))
+        assert sets.ids("FROM ledger_history ORDER BY id", column="record_id") == wanted["record_id"]
+        changes, count = {name: drawn(name) for name in draw.sample(names, draw.randint(1, 4))}, draw.randint(1, 50)
+        sets.update(History, {"id": ids[:count]}, {name: values[:count] for name, values in changes.items()})
+        wanted |= {name: values[:count] + wanted[name][count:] for name, values in changes.items()}
+
+
+class Sparse(Struct, array_like=True):
+    detail: str
+    reason: str = ""
+    action_id: int | None = None
+    attempts: int = 0
+
+
+def test_long_text_and_fields_with_defaults_are_read_like_any_other():
+    draw = random.Random(3)
+    for count in (0, *[1] * 30, *[2] * 30, 200):
+        usual = [("", "", "0", " "), (None, None, 0), (0, 0, 1)]
+        rows = [Sparse(draw.choice([*TEXTS, "", "", "ÿ,ÿ"]), *map(draw.choice, usual)) for _ in range(count)]
+        fixed = {"record_id": 1, "at": datetime.now(UTC), "revision": 1}
+        History.objects.all().delete()
+        History.objects.bulk_create(History(**asdict(row), **fixed) for row in rows)
+        assert sets.select(Sparse, "FROM ledger_history ORDER BY id", long="detail") == rows

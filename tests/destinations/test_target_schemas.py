@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import F
 from django.urls import reverse
 
+from ledger import schemas
 from ledger.corrections import proposals, schema_hints
 from ledger.destinations import manage, recheck
 from ledger.models import Destination, Import, Record, Rejection, TargetSchema
@@ -211,3 +212,27 @@ def test_rules_that_may_no_longer_be_read_condemn_nothing(people, sandbox, submi
 
 def test_another_target_brings_its_own_rules(people):
     assert "Loyalty" not in manage.change(people, {"object": "Lead"}, SYSTEM).schema
+
+
+@pytest.mark.parametrize("whose", ["target's", "admin's"])
+def test_a_record_that_came_in_under_other_rules_is_checked_again(people, sandbox, submit, drain, whose):
+    submit(people, [person("a", tier="gold"), person("b", tier="1")])
+    if whose == "target's":
+        sandbox.configure("people", fields=[fields()[0], fields()[1] | {"options": {"gold": "Gold member"}}])
+        target_schemas.read(people)
+    else:
+        call_command("destination", "set", "people", 'schema={"properties": {"tier": {"const": "gold"}}}')
+    drain()
+    outcomes = Record.objects.order_by("id").values_list("state", "attempts")
+    assert list(outcomes) == [("succeeded", 1), ("invalid", 0)]
+
+
+def test_only_a_record_that_passed_the_same_rules_is_spared_a_second_check(people, submit, drain, monkeypatch):
+    submit(people, [person("a", tier="gold"), person("b", tier="tin")])
+    invalid = dict(Record.objects.filter(event_id="b").values_list("id", "version"))
+    verbs.act(verbs.REQUEUE_INVALID, invalid, SYSTEM, "Try it again.")
+    checked, flaws = set(), schemas.flaws
+    monkeypatch.setattr(schemas, "flaws", lambda rules, doc, code: checked.add(doc["id"]) or flaws(rules, doc, code))
+    drain()
+    outcomes = Record.objects.order_by("id").values_list("state", "attempts")
+    assert (list(outcomes), checked) == ([("succeeded", 1), ("invalid", 0)], {"b"})
