@@ -22,7 +22,7 @@ from ledger.providers.opensearch_index import Index
 from ledger.providers.opensearch_settings import OpenSearchSettings, login_for
 from ledger.providers.transport import Deadline, Response
 
-MAX_ENTRIES = 500
+MAX_ENTRIES = 4000
 MAX_BYTES = 10 * 2**20  # The limit of Amazon's smallest instances. A server of one's own takes 100 MB.
 MAX_ID_BYTES = 512
 NDJSON = {"Content-Type": "application/x-ndjson"}
@@ -39,6 +39,7 @@ class OpenSearch(HttpApi):
     Settings = OpenSearchSettings
     target_settings = ("url", "index")
     fixed_settings = ("key_field",)
+    defaults = {"timeout": 30, "concurrency": 4}  # Calls are large, and a server works on only a few at once.
     known_codes = opensearch_replies.KNOWN_CODES
 
     def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
@@ -86,10 +87,10 @@ class OpenSearch(HttpApi):
 
     def prepare(self, message: Message) -> Entry:
         source = checks.one_line(checks.json_bytes(message.body))
-        if not source.lstrip().startswith(b"{"):
+        if source.lstrip()[:1] != b"{":
             raise Flaw("NotAnObject", "A document must be a JSON object.")
         key = self.group(payloads.parse(source)) if self.key_field else message.own_id or message.event_id
-        if len(checks.utf8(key)) > MAX_ID_BYTES:
+        if len(key if key.isascii() else checks.utf8(key)) > MAX_ID_BYTES:
             raise Flaw("InvalidKey", f"A document's ID takes at most {MAX_ID_BYTES} bytes.", self.key_field)
         version = round((message.as_of or time.time()) * 1e6)
         lines = _LINES % (json.encode(key), version, source)
