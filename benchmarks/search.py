@@ -8,13 +8,14 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import contextmanager
-from itertools import accumulate
+from itertools import accumulate, product
 from typing import NamedTuple
 
 from benchmarks.rig import delivery_rate, heading, orders, report
 from tests.support.servers import OpenSearch
 
 INDEX = "orders"
+PEER_SETTINGS = list(product((2, 4, 8), (500, 2000, 4000)))  # Threads, and documents a call.
 
 
 def products(count):
@@ -78,21 +79,22 @@ def compare(rig, server, load, count):
             site.submit("orders", lines)
             return delivery_rate(index, count, lambda: site.start("drain"))
 
-    def peer_rate(threads):
-        command, started = [sys.executable, "-m", "benchmarks.peers.search", server.url, INDEX, path, str(threads)], []
+    def peer_rate(setting):
+        arguments, started = [server.url, INDEX, path, *map(str, setting)], []
+        command = [sys.executable, "-m", "benchmarks.peers.search", *arguments]
         with new_index(server, load) as index:
             rate = delivery_rate(index, count, lambda: started.append(subprocess.Popen(command)))
             started[0].wait()
         return rate
 
-    peer_rate(4)  # Java compiles its hot paths.
+    peer_rate(PEER_SETTINGS[0])  # Java compiles its hot paths.
     our_rate()
-    threads = max((2, 4, 8), key=peer_rate)
-    pairs = [(our_rate(), peer_rate(threads)) for _ in range(3)]
+    threads, chunk = best = max(PEER_SETTINGS, key=peer_rate)
+    pairs = [(our_rate(), peer_rate(best)) for _ in range(5)]
     keyed = our_rate(key_field=load.key)
     ours, peer = map(statistics.median, zip(*pairs, strict=True))
     ratio = statistics.median(a / b for a, b in pairs)
-    report(f"{load.label}: parallel_bulk, {threads} threads", f"{peer:,.0f}/s")
+    report(f"{load.label}: parallel_bulk, {threads} threads, {chunk:,} a call", f"{peer:,.0f}/s")
     report(f"{load.label}: by event ID", f"{ours:,.0f}/s", ratio, "parallel_bulk", 0.8)
     report(f"{load.label}: by key_field, in order", f"{keyed:,.0f}/s", keyed / peer, "parallel_bulk")
 

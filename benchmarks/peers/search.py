@@ -1,4 +1,4 @@
-"""opensearch-py, which keeps no ledger: `python -m benchmarks.peers.search URL INDEX FILE THREADS`."""
+"""opensearch-py, which keeps no ledger: `python -m benchmarks.peers.search URL INDEX FILE THREADS CHUNK`."""
 
 import json
 import sys
@@ -9,8 +9,8 @@ from opensearchpy import OpenSearch
 from opensearchpy.helpers import parallel_bulk
 
 if __name__ == "__main__":
-    url, index, path, threads = sys.argv[1:]
+    url, index, path, threads, chunk = sys.argv[1:]
     client = OpenSearch(url, pool_maxsize=int(threads), timeout=60)
     with Path(path).open() as lines:
         actions = ({"_id": json.loads(line)["id"], "_source": line.rstrip()} for line in lines)
-        deque(parallel_bulk(client, actions, int(threads), index=index), maxlen=0)
+        deque(parallel_bulk(client, actions, int(threads), int(chunk), index=index), maxlen=0)
