@@ -32,11 +32,10 @@ def claim(
     contract, change = destination.provider.contract, Change(now)
     if call_size < contract.max_entries:
         contract = replace(contract, max_entries=call_size)
-    if contract.ordered:
-        sending.promote_heads(destination, now)
+    new_heads = sending.promote_heads(change, destination) if contract.ordered else []
     limit = min(room * contract.max_entries, MOST_RECORDS, _allowance(destination, now))
     if limit <= 0:
-        return []
+        return _begin(change, destination, [])
 
     def seats(row: RecordRow) -> int:
         """A part of a bisection has a call to itself, so each of its records takes the room of several."""
@@ -44,7 +43,7 @@ def claim(
 
     urgent = first_step(sending.lock_due(change, destination, limit, urgent=True), seats, room * contract.max_entries)
     wanted = min(limit - len(urgent), room * contract.max_entries - sum(map(seats, urgent)))
-    others = sending.lock_due(change, destination, wanted)
+    others = (sending.lock_due(change, destination, wanted) + new_heads)[:wanted]
     # Only payloads that can go now are read.
     fitting = first_step(urgent + others, attrgetter("size"), max(1, min(most_bytes, room * contract.max_bytes)))
     calls = pack(_entries(change, destination, fitting), contract, now)[:room]
@@ -57,7 +56,8 @@ def claim_one(destination: Destination, now: datetime, in_doubt: bool = False) -
     """Claims one record: a fresh one if possible, as those that just failed may be why, or only one `in_doubt`."""
     contract, calls = destination.provider.contract, []
     if contract.ordered:
-        sending.promote_heads(destination, now)
+        sending.promote_heads(promotion := Change(now), destination)
+        promotion.save()
     for _ in range(MOST_RECORDS):  # A record may turn out to be kept back or invalid, while others are due.
         change = Change(now)
         rows = [] if in_doubt else sending.lock_due(change, destination, 1, newest=True)

@@ -44,8 +44,11 @@ class Candidate(Struct, array_like=True, gc=False):
     group_key: str
 
 
-def promote_heads(destination: Destination, now: datetime) -> None:
-    """Makes the first record in line the head of each group that has none. The destination must be locked."""
+def promote_heads(change: Change, destination: Destination) -> list[RecordRow]:
+    """Makes the first record in line the head of each group that has none. The destination must be locked.
+
+    Returns the new heads that are due. No query finds them until the change is saved, so a claim writes each only once.
+    """
     group = "FROM ledger_record r WHERE r.destination_id = v.destination_id AND r.group_key = v.group_key"
     # A changed row that is not yet a revision keeps its place in line. It leaves a wakeup when it stops waiting.
     kept_place = f"""COALESCE((SELECT MIN(c.position) FROM ledger_changedrow c WHERE c.status = 'waiting'
@@ -60,21 +63,22 @@ def promote_heads(destination: Destination, now: datetime) -> None:
         [destination.pk],
     )
     if not candidates:
-        return
+        return []
     groups = {found.next: found.group_key for found in candidates if found.next and not found.head}
-    change = Change(now)
     # SKIP LOCKED, as waiting for a lock could deadlock: this transaction holds the records that it has just settled.
     rows = change.track(read_records(groups, "FOR NO KEY UPDATE SKIP LOCKED"))
-    moved_back = _moved_back(rows)
+    moved_back, due = _moved_back(rows), []
     for row in rows:
         # A record that a person has just moved can be passed over: the move left a wakeup of its own.
         if row.place == GroupPlace.WAITING and row.group_key == groups[row.id] and row.id not in moved_back:
             row.place = GroupPlace.HEAD
-            row.due_at = now if row.state in (State.PENDING, State.RETRYING) else None
-    change.save()
+            if row.state in (State.PENDING, State.RETRYING):
+                row.due_at = change.now
+                due.append(row)
     skipped = groups.keys() - change.rows.keys()
     chosen, ids = sets.among("id", [found.wakeup for found in candidates if found.next not in skipped])
     sets.execute(f"DELETE FROM ledger_groupwakeup WHERE {chosen}", [ids])
+    return due
 
 
 def _moved_back(rows: Sequence[RecordRow]) -> set[int]:
