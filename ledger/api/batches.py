@@ -8,7 +8,7 @@ from ninja import Field, Query, Schema
 
 from ledger import models
 from ledger.api.lookups import numbered
-from ledger.api.paging import ByDestination, Page, Paging, page, page_of_list
+from ledger.api.paging import ByDestination, Page, Paging, page, page_of_numbered
 from ledger.api.responses import OptionalText
 from ledger.api.routing import Request, Router, Token, at_least
 
@@ -67,7 +67,7 @@ def list_entries(request: Request, id: int, query: Query[Paging]) -> dict[str, A
     """Each record's outcome in a batch."""
     batch = numbered(request.reader.reach.of(_batches()), id)
     if not batch.settled_at:
-        return page_of_list(batch.attempts_under_way(), "entry_id", query)
+        return page_of_numbered(batch.attempts_under_way, "entry_id", query)
     return _masked(request, page(batch.attempts.select_related("record"), ["entry_id"], query))
 
 

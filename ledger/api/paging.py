@@ -43,10 +43,10 @@ def page(
     return _page(following(rows, order, cursor, query.limit + 1, within), order, query, show)
 
 
-def page_of_list(rows: list[Any], number: str, query: Paging) -> dict[str, Any]:
-    """Like `page`, for rows in memory that rise by their attribute `number`."""
+def page_of_numbered(load: Callable[[int, int], list[Any]], number: str, query: Paging) -> dict[str, Any]:
+    """Like `page`, for rows that their attribute `number` counts from 0. `load` takes the first and how many."""
     (after,) = _place(query.cursor, tuple[int]) if query.cursor else (-1,)
-    return _page([row for row in rows if getattr(row, number) > after], [number], query, list)
+    return _page(load(after + 1, query.limit + 1), [number], query, list)
 
 
 def _place(cursor: str, shape: Any) -> Any:

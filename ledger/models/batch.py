@@ -78,13 +78,13 @@ class Batch(models.Model):
     def closed(self) -> bool:
         return self.settled_at is not None and not self.unresolved
 
-    def attempts_under_way(self) -> list["Attempt"]:
-        """Unsaved attempts for a batch that is not settled yet, with no outcome."""
-        ids = self.record_ids or []
+    def attempts_under_way(self, first: int, count: int) -> list["Attempt"]:
+        """Unsaved attempts for a batch that is not settled yet, with no outcome: `count` from the entry `first` on."""
+        ids = (self.record_ids or [])[max(0, first) : max(0, first + count)]
         records = Record.objects.filter(id__among=ids, batch=self).in_bulk()
         return [
             Attempt(record=record, number=record.attempts, batch=self, entry_id=entry_id, revision=record.revision)
-            for entry_id, pk in enumerate(ids)
+            for entry_id, pk in enumerate(ids, max(0, first))
             if (record := records.get(pk))
         ]
 

@@ -11,7 +11,7 @@ from ledger.errors import Problem
 from ledger.models import Batch, Destination, Outcome, Record
 from ledger.reach import EVERYWHERE
 from ledger.web.access import Request, allow, destinations, find
-from ledger.web.paging import Page, paginate, window
+from ledger.web.paging import paginate, paginate_numbered, window
 
 
 @allow("viewer")
@@ -43,7 +43,10 @@ def batch(request: Request, pk: int) -> HttpResponse:
     entries = found.attempts.select_related("record")
     if unsuccessful := _switch(request, "unsuccessful"):
         entries = entries.exclude(outcome=Outcome.SUCCEEDED)
-    page = paginate(request, entries, ["entry_id"], size=100) if found.settled_at else Page(found.attempts_under_way())
+    if found.settled_at:
+        page = paginate(request, entries, ["entry_id"], size=100)
+    else:
+        page = paginate_numbered(request, found.attempts_under_way, "entry_id", size=100)
     context = {"batch": request.reader.mask(found), "page": page, "unsuccessful": unsuccessful}
     return render(request, "ledger/batches/detail.html", context)
 

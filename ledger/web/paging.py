@@ -1,13 +1,14 @@
 """Keyset paging: a late page costs what the first does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from django.db.models import Model, Q, QuerySet
 from django.http import HttpRequest
 
-from ledger.db.keyset import following
+from ledger.db.keyset import DAMAGED, following
+from ledger.errors import Problem
 from ledger.reach import EVERYWHERE, Reach
 
 M = TypeVar("M", bound=Model)
@@ -39,8 +40,22 @@ def paginate(
     besides: Q | None = None,
 ) -> Page[M]:
     """The page that `after` or `before` in the URL names. `order` has no nulls, and its last column breaks ties."""
+    return _page(request, window(request, rows, order, size, within, besides), order, size)
+
+
+def paginate_numbered(request: HttpRequest, load: Callable[[int, int], list[M]], number: str, size: int) -> Page[M]:
+    """Like `paginate`, for rows that their attribute `number` counts from 0. `load` takes the first and how many."""
     backwards, cursor = _cursor(request)
-    found = window(request, rows, order, size, within, besides)
+    try:
+        (place,) = map(int, cursor or ["-1"])
+    except ValueError:
+        raise Problem(DAMAGED) from None
+    found = load(place - size - 1, size + 1)[::-1] if backwards else load(place + 1, size + 1)
+    return _page(request, found, [number], size)
+
+
+def _page(request: HttpRequest, found: list[M], order: Sequence[str], size: int) -> Page[M]:
+    backwards, cursor = _cursor(request)
     more, found = len(found) > size, found[:size]
     if backwards:
         found.reverse()

@@ -81,8 +81,8 @@ def _timeline(record: Record, revisions: dict[int, Revision], hidden: int) -> li
     attempts = list(
         Attempt.objects.filter(record=record, number__range=(hidden + 1, record.attempts)).select_related("batch")
     )
-    if record.state == State.SENDING and record.batch:
-        attempts += [each for each in record.batch.attempts_under_way() if each.record_id == record.pk]
+    if record.state == State.SENDING and (batch := record.batch) and record.pk in (batch.record_ids or ()):
+        attempts += batch.attempts_under_way((batch.record_ids or []).index(record.pk), 1)
     placed = [((attempt.number, 0), Entry(attempt=attempt)) for attempt in attempts]
     latest = 1
     for history in record.history.order_by("id"):

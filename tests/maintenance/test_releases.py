@@ -127,7 +127,7 @@ assert list(Record.objects.filter(urgent=True).values_list("event_id", "due_at__
 ways_back = Record.objects.exclude(restore_to="", hand_back_to="").values_list("event_id", "restore_to", "hand_back_to")
 assert set(ways_back) == {{("discarded", "correcting", "invalid"), ("correcting", "", "invalid")}}, ways_back
 assert Action.objects.get(pk=1).fates == {{"succeeded": 1, "unchecked": 1}}
-assert [each.number for each in Record.objects.get(event_id="sending").batch.attempts_under_way()] == [1]
+assert [each.number for each in Record.objects.get(event_id="sending").batch.attempts_under_way(0, 9)] == [1]
 for model, words in ((History, {history}), (Activity, {activity})):
     assert [in_words(code) for code in model.objects.order_by("id").values_list("verb", flat=True)] == words
 for name, stored in {settings}.items():

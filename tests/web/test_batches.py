@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
 from ledger.accounts import tokens
 from ledger.models import Batch
 from ledger.roles import SYSTEM
 from ledger.transitions import verbs
-from tests.support.bench import Bench
+from ledger.transitions.settling import abandon_overdue
+from tests.support.bench import PAST_THE_LEASE, Bench
 from tests.web.reading import words
 
 
@@ -75,3 +78,28 @@ def test_a_batch_that_is_under_way_shows_its_entries(client_as):
     rest = client.get(f"{url}&cursor={first['next']}", headers={"Authorization": f"Bearer {token}"}).json()
     entries = [(each["event_id"], each["outcome"]) for each in first["items"] + rest["items"]]
     assert (entries, rest["next"]) == ([("first", None), ("second", None), ("third", None)], None)
+
+
+def test_a_large_batch_is_paged_alike_before_and_after_it_is_settled(viewer, monkeypatch):
+    bench = Bench()
+    provider = bench.destination.provider
+    monkeypatch.setattr(provider, "contract", replace(provider.contract, max_entries=250))
+    bench.add(*(f"e{number}" for number in range(250)))
+    (call,) = bench.claim()
+
+    def walk():
+        url, pages = f"/batches/{call.batch_id}/", []
+        while url:
+            page = viewer.get(url).context["page"]
+            before = page.previous_url and viewer.get(page.previous_url).context["page"].rows[0].entry_id
+            pages.append(([(each.entry_id, each.record.event_id) for each in page], before, url := page.next_url))
+        return pages
+
+    under_way = walk()
+    assert [(len(rows), before) for rows, before, _ in under_way] == [(100, ""), (100, 0), (50, 100)]
+    assert [row for rows, _, _ in under_way for row in rows] == [(n, f"e{n}") for n in range(250)]
+    assert viewer.get(f"/batches/{call.batch_id}/?after=x").status_code == 400
+    bench.wait(PAST_THE_LEASE)
+    abandon_overdue(bench.now)
+    assert Batch.objects.get().settled_at
+    assert walk() == under_way
