@@ -139,8 +139,9 @@ class Loop:
             # The weakest lock only keeps the target from changing, so that workers on a healthy destination
             # with no order and no rate do not wait for each other.
             destination = self._read("FOR KEY SHARE")
+            contract = destination.provider.contract
             concerned = circuit_breaker.concerns(destination, self.answered)
-            if concerned or self.pace.cold or destination.provider.contract.ordered or destination.policy.rate:
+            if concerned or self.pace.cold or contract.ordered or destination.policy.rate:
                 destination = self._read("FOR NO KEY UPDATE") if sets.on_postgres() else destination
             now = self.clock()
             if self.answered:
@@ -156,7 +157,7 @@ class Loop:
                     holds.hold_for_restore(self._read("FOR NO KEY UPDATE"), now)
                 elif not (self.pace.cold and awaits_first_reply(destination.pk, now)):
                     most_bytes = MOST_BYTES - sum(self.sizes.values())
-                    calls = claim(destination, room, now, most_bytes, self.pace.call_size())
+                    calls = claim(destination, room, now, most_bytes, self.pace.call_size(contract))
         self.answered = []
         for call in calls:
             call.first = self.pace.cold

@@ -91,6 +91,7 @@ class Contract:
     overwrites: bool = False  # A record replaces whatever an earlier one of its group wrote.
     can_describe: bool = False  # `Provider.describe` works.
     metered: bool = False  # The account has only so many calls a day, so probes and read-backs grow rare.
+    first_entries: int = 0  # If set, calls start at this size, and are larger only while their replies come quickly.
 
     def __post_init__(self) -> None:
         if self.overwrites:  # Only in order can a retry or a replay be kept from undoing a later record.

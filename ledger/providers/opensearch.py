@@ -22,7 +22,7 @@ from ledger.providers.opensearch_index import Index
 from ledger.providers.opensearch_settings import OpenSearchSettings, login_for
 from ledger.providers.transport import Deadline, Response
 
-MAX_ENTRIES = 4000
+FIRST_ENTRIES, MAX_ENTRIES = 500, 4000
 MAX_BYTES = 10 * 2**20  # The limit of Amazon's smallest instances. A server of one's own takes 100 MB.
 MAX_ID_BYTES = 512
 NDJSON = {"Content-Type": "application/x-ndjson"}
@@ -39,7 +39,7 @@ class OpenSearch(HttpApi):
     Settings = OpenSearchSettings
     target_settings = ("url", "index")
     fixed_settings = ("key_field",)
-    defaults = {"timeout": 30, "concurrency": 4}  # Calls are large, and a server works on only a few at once.
+    defaults = {"concurrency": 8}  # Calls are large, and a server works on only a few at once.
     known_codes = opensearch_replies.KNOWN_CODES
 
     def __init__(self, settings: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
@@ -63,6 +63,7 @@ class OpenSearch(HttpApi):
             can_find=True,
             can_describe=True,
             overwrites=keyed,
+            first_entries=FIRST_ENTRIES,
         )
 
     def close(self) -> None:
