@@ -69,6 +69,15 @@ def among(column: str, values: Iterable[int] | Iterable[str]) -> tuple[str, str]
     return f"{column} = ANY(%s)", "{" + _json(listed)[1:-1] + "}"
 
 
+def among_ids(column: str, ids: Iterable[int]) -> tuple[str, list[Any]]:
+    """Like `among`, with a list of parameters. Rows that came in together have consecutive IDs: one range."""
+    listed = list(ids)
+    if sqlite_json.are_consecutive(listed):
+        return f"{column} BETWEEN %s AND %s", [listed[0], listed[-1]]
+    condition, values = among(column, listed)
+    return condition, [values]
+
+
 def execute(sql: str, params: Sequence[Any] = ()) -> int:
     with connection.cursor() as cursor:
         cursor.execute(sql, [_adapt(param) for param in params])
@@ -125,7 +134,8 @@ def update(model: type[Model], keys: Mapping[str, Sequence[int]], columns: Colum
     cells, source, params = _values(model, count, {**columns, **keys}, keys)
     changes = ", ".join(f"{name} = {cells[name]}" for name in columns)
     if [cell for cell in cells.values() if cell != "%s"] == [sqlite_json.BARE]:  # All change alike: no need of a join.
-        chosen = f"WHERE {next(iter(keys))} IN (SELECT value FROM {source})"
+        condition, params[-1:] = among_ids(*next(iter(keys.items())))
+        chosen = f"WHERE {condition}"
     else:
         chosen = f"FROM {source} WHERE " + " AND ".join(f"{table}.{name} = {cells[name]}" for name in keys)
     # An error undoes the whole transaction, so SQLite need not keep what it would take to undo this statement alone.
@@ -183,8 +193,8 @@ def _values(
         source = f"ROWS FROM ({calls}) AS v({', '.join(f'c{place}' for place in range(len(lists)))})"
         cells = {name: f"CAST({own.get(name, '%s')} AS {types[name]})" for name in columns}
         return cells, source, [*shared.values(), *map(_json, lists.values())]
-    own, digits, rows = sqlite_json.spread(lists, types, keys)
-    shared |= digits
+    own, numbers, rows = sqlite_json.spread(lists, types, keys)
+    shared |= numbers
     params = [shared[name] for name in columns if name in shared]
     return {name: own.get(name, "%s") for name in columns}, sqlite_json.EACH, [*params, _json(rows)]
 

@@ -46,20 +46,30 @@ def _reader(shape: type[msgspec.Struct], long: str) -> tuple[str, Any]:
 
 def spread(
     columns: Mapping[str, Sequence[Any]], types: Mapping[str, str], keys: Collection[str]
-) -> tuple[dict[str, str], dict[str, bytes], Sequence[Any]]:
+) -> tuple[dict[str, str], dict[str, Any], Sequence[Any]]:
     """Returns the SQL of each column, the parameters of those that take one, and the rows for EACH.
 
-    Whole numbers go as digits of a fixed width, as picking one out of a row's JSON takes three times as long.
+    Whole numbers go apart, as picking one out of a row's JSON takes three times as long.
     """
-    digits = {
-        name: b"%20d" * len(values) % tuple(array("q", values))  # The array refuses a number that is any wider.
-        for name, values in list(columns.items())[:-1]
-        if types[name] in ("integer", "bigint") and name not in keys and None not in values
-    }
-    cells = dict.fromkeys(digits, "CAST(substr(%s, v.key * 20 + 1, 20) AS INTEGER)")
-    others = {name: values for name, values in columns.items() if name not in digits}
+    cells, params = dict[str, str](), dict[str, Any]()
+    for name, values in list(columns.items())[:-1]:
+        if types[name] in ("integer", "bigint") and name not in keys and None not in values:
+            cells[name], params[name] = _numbers(values)
+    others = {name: values for name, values in columns.items() if name not in cells}
     if len(others) == 1:  # Bare values, which SQLite need not parse a second time.
         [(name, values)] = others.items()
-        return cells | {name: BARE}, digits, values
+        return cells | {name: BARE}, params, values
     cells |= {name: f"json_extract(v.value, '$[{place}]')" for place, name in enumerate(others)}
-    return cells, digits, list(zip(*others.values(), strict=True))
+    return cells, params, list(zip(*others.values(), strict=True))
+
+
+def _numbers(values: Sequence[int]) -> tuple[str, int | bytes]:
+    if are_consecutive(values):
+        return "%s + v.key", values[0]
+    digits = b"%20d" * len(values) % tuple(array("q", values))  # The array refuses a number that is any wider.
+    return "CAST(substr(%s, v.key * 20 + 1, 20) AS INTEGER)", digits
+
+
+def are_consecutive(numbers: Sequence[int]) -> bool:
+    count = len(numbers)
+    return count > 0 and numbers[-1] == numbers[0] + count - 1 and [*numbers] == [*range(numbers[0], numbers[-1] + 1)]

@@ -51,8 +51,8 @@ class Change:
     def lock_again(self, saved: Sequence[RecordRow]) -> list[RecordRow]:
         """Like `lock`, for rows that an earlier change saved. It reads them only if any has changed since."""
         rows = sorted(saved, key=attrgetter("id"))
-        chosen, values = sets.among("id", ids := [row.id for row in rows])
-        versions = sets.ids(f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(_LOCK)}", [values], "version")
+        chosen, values = sets.among_ids("id", ids := [row.id for row in rows])
+        versions = sets.ids(f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(_LOCK)}", values, "version")
         unchanged = versions == [row.version for row in rows]
         return self._with_batches(list(map(replace, rows)) if unchanged else read_records(ids))
 

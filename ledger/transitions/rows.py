@@ -101,8 +101,8 @@ class RevisionRow(msgspec.Struct, array_like=True, gc=False):
 
 
 def read_records(ids: Iterable[int], lock: str = "") -> list[RecordRow]:
-    chosen, values = sets.among("id", ids)
-    return sets.select(RecordRow, f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(lock)}", [values])
+    chosen, values = sets.among_ids("id", ids)
+    return sets.select(RecordRow, f"FROM ledger_record WHERE {chosen} ORDER BY id {sets.locking(lock)}", values)
 
 
 def catch_up(before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> dict[str, Any]:
@@ -122,10 +122,10 @@ def catch_up(before: Sequence[RecordRow], rows: Sequence[RecordRow]) -> dict[str
 
 def current_revisions(rows: Sequence[RecordRow]) -> dict[int, RevisionRow]:
     """The current revision of each record, by record ID. Pruned records have none."""
-    chosen, values = sets.among("record_id", [row.id for row in rows])
+    chosen, values = sets.among_ids("record_id", [row.id for row in rows])
     if any(row.revision > 1 for row in rows):
         chosen += " AND number = (SELECT revision FROM ledger_record WHERE id = record_id)"
-    found = sets.select(RevisionRow, f"FROM ledger_revision WHERE {chosen}", [values], long="payload")
+    found = sets.select(RevisionRow, f"FROM ledger_revision WHERE {chosen}", values, long="payload")
     return {revision.record_id: revision for revision in found}
 
 

@@ -92,7 +92,10 @@ def test_whole_numbers_are_the_same_in_any_mix_of_columns(seed):
     def drawn(name):
         bits = 63 if name.endswith("_id") else 31
         values = [draw.choice([0, -1, -(2**bits), 2**bits - 1, draw.randrange(2**bits)]) for _ in ids]
-        return draw.choice([values, values, values[:1] * len(ids)])
+        start = draw.choice([0, -3, -(2**bits), 2**bits - len(ids)])
+        rising = list(range(start, start + len(ids)))
+        swapped = [rising[0], rising[2], rising[1], *rising[3:]]
+        return draw.choice([values, values, values[:1] * len(ids), rising, swapped])
 
     wanted = {name: drawn(name) for name in names} | {"detail": draw.choices(TEXTS, k=len(ids))}
     sets.insert(History, len(ids), {"id": ids, "at": datetime.now(UTC), "actor": "", "verb": "", **wanted})
@@ -102,6 +105,18 @@ def test_whole_numbers_are_the_same_in_any_mix_of_columns(seed):
         changes, count = {name: drawn(name) for name in draw.sample(names, draw.randint(1, 4))}, draw.randint(1, 50)
         sets.update(History, {"id": ids[:count]}, {name: values[:count] for name, values in changes.items()})
         wanted |= {name: values[:count] + wanted[name][count:] for name, values in changes.items()}
+
+
+@pytest.mark.parametrize("places", [[], [3], [2, 3, 4], [4, 3, 2], [1, 3, 3, 4], [1, 2, 4], [1, 6, 3], [0, 2, 1, 3]])
+def test_only_the_rows_named_are_read_and_changed_whether_or_not_their_ids_are_consecutive(places):
+    ids = sets.reserve_ids(History, 8)
+    fixed = {"record_id": 1, "at": datetime.now(UTC), "actor": "", "verb": "", "revision": 1, "attempts": 0}
+    sets.insert(History, 8, {"id": ids, **fixed})
+    named = [ids[place] for place in places]
+    chosen, values = sets.among_ids("id", named)
+    assert sets.ids(f"FROM ledger_history WHERE {chosen} ORDER BY id", values) == sorted(set(named))
+    sets.update(History, {"id": named}, {"attempts": 5})
+    assert set(History.objects.filter(attempts=5).values_list("id", flat=True)) == set(named)
 
 
 class Sparse(Struct, array_like=True):
