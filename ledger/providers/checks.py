@@ -72,12 +72,12 @@ def already_wrapped(target: str, field: str) -> Flaw:
     return Flaw("AlreadyWrapped", words)
 
 
-def document_in(body: bytes) -> Any:
-    """A reply's JSON, or None."""
+def document_in(body: bytes, shape: Any = Any) -> Any:
+    """A reply's JSON, or None if it is not JSON of that shape."""
     with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(body)
+        return msgspec.json.decode(body, type=shape)
     try:  # Slower, but it does not refuse a whole reply over a byte-order mark, or one bad character in a message.
-        return json.loads(body.decode(json.detect_encoding(body), "replace"))
+        return msgspec.convert(json.loads(body.decode(json.detect_encoding(body), "replace")), shape)
     except (ValueError, RecursionError):
         return None
 
