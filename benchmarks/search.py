@@ -16,6 +16,7 @@ from tests.support.servers import OpenSearch
 
 INDEX = "orders"
 PEER_SETTINGS = list(product((2, 4, 8), (500, 2000, 4000)))  # Threads, and documents a call.
+PEER_DEFAULTS = (4, 500)
 
 
 def products(count):
@@ -89,11 +90,14 @@ def compare(rig, server, load, count):
 
     peer_rate(PEER_SETTINGS[0])  # Java compiles its hot paths.
     our_rate()
-    threads, chunk = best = max(PEER_SETTINGS, key=peer_rate)
+    tried = {setting: peer_rate(setting) for setting in PEER_SETTINGS}
+    threads, chunk = best = max(tried, key=tried.get)
     pairs = [(our_rate(), peer_rate(best)) for _ in range(5)]
     keyed = our_rate(key_field=load.key)
     ours, peer = map(statistics.median, zip(*pairs, strict=True))
     ratio = statistics.median(a / b for a, b in pairs)
+    untuned = tried[PEER_DEFAULTS]
+    report(f"{load.label}: parallel_bulk at its defaults", f"{untuned:,.0f}/s", untuned / peer, "parallel_bulk")
     report(f"{load.label}: parallel_bulk, {threads} threads, {chunk:,} a call", f"{peer:,.0f}/s")
     report(f"{load.label}: by event ID", f"{ours:,.0f}/s", ratio, "parallel_bulk", 0.8)
     report(f"{load.label}: by key_field, in order", f"{keyed:,.0f}/s", keyed / peer, "parallel_bulk")
