@@ -32,9 +32,10 @@ def claim(
     contract, change = destination.provider.contract, Change(now)
     if call_size < contract.max_entries:
         contract = replace(contract, max_entries=call_size)
-    new_heads = sending.promote_heads(change, destination) if contract.ordered else []
     limit = min(room * contract.max_entries, MOST_RECORDS, _allowance(destination, now))
     if limit <= 0:
+        if contract.ordered:
+            sending.promote_heads(change, destination)
         return _begin(change, destination, [])
 
     def seats(row: RecordRow) -> int:
@@ -43,7 +44,9 @@ def claim(
 
     urgent = first_step(sending.lock_due(change, destination, limit, urgent=True), seats, room * contract.max_entries)
     wanted = min(limit - len(urgent), room * contract.max_entries - sum(map(seats, urgent)))
-    others = (sending.lock_due(change, destination, wanted) + new_heads)[:wanted]
+    others = sending.lock_due(change, destination, wanted)
+    if contract.ordered:
+        others = (others + sending.promote_heads(change, destination, ahead=len(others)))[:wanted]
     # Only payloads that can go now are read.
     fitting = first_step(urgent + others, attrgetter("size"), max(1, min(most_bytes, room * contract.max_bytes)))
     calls = pack(_entries(change, destination, fitting), contract, now)[:room]

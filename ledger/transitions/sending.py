@@ -14,7 +14,7 @@ from ledger.transitions.change import Change
 from ledger.transitions.rows import RecordRow, read_records
 
 START_WITHIN = 5  # Seconds in which a claimed batch must start. Its lease adds connecting, reading and settling.
-WAKEUP_STEP = 4000
+FEWEST_WAKEUPS, WAKEUP_STEP = 500, 4000
 
 
 class Call(Struct):
@@ -44,10 +44,11 @@ class Candidate(Struct, array_like=True, gc=False):
     group_key: str
 
 
-def promote_heads(change: Change, destination: Destination) -> list[RecordRow]:
+def promote_heads(change: Change, destination: Destination, ahead: int = 0) -> list[RecordRow]:
     """Makes the first record in line the head of each group that has none. The destination must be locked.
 
     Returns the new heads that are due. No query finds them until the change is saved, so a claim writes each only once.
+    It makes fewer if due records are `ahead` of them, or every later claim would leave as many over.
     """
     group = "FROM ledger_record r WHERE r.destination_id = v.destination_id AND r.group_key = v.group_key"
     # A changed row that is not yet a revision keeps its place in line. It leaves a wakeup when it stops waiting.
@@ -58,9 +59,9 @@ def promote_heads(change: Change, destination: Destination) -> list[RecordRow]:
         f"""FROM (
             SELECT id AS wakeup, group_key, (SELECT id {group} AND place = 'head') AS head,
                 (SELECT id {group} AND place = 'waiting' AND position < {kept_place} ORDER BY position LIMIT 1) AS next
-            FROM ledger_groupwakeup v WHERE destination_id = %s ORDER BY id LIMIT {WAKEUP_STEP}
+            FROM ledger_groupwakeup v WHERE destination_id = %s ORDER BY id LIMIT %s
         ) AS found""",
-        [destination.pk],
+        [destination.pk, max(WAKEUP_STEP - ahead, FEWEST_WAKEUPS)],
     )
     if not candidates:
         return []

@@ -7,8 +7,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from ledger.delivery.claim import claim, pack
-from ledger.models import Batch, Destination
+from ledger.models import Batch, Destination, GroupPlace, Record
 from ledger.providers.base import Contract, Entry
+from ledger.transitions import sending
 from ledger.transitions.settling import abandon_overdue
 from tests.support.ledger import orders, states
 
@@ -81,3 +82,15 @@ def test_a_fifo_resend_is_not_claimed_near_the_end_of_the_window(destination, su
     assert claim_at(280) == []
     assert claim_at(281) == []
     assert states() == {"unknown": 2}
+
+
+def test_heads_that_a_small_claim_leaves_over_are_made_up_for_and_hold_up_no_group(destination, submit, monkeypatch):
+    monkeypatch.setattr(sending, "WAKEUP_STEP", 30)
+    monkeypatch.setattr(sending, "FEWEST_WAKEUPS", 5)
+    submit(destination(fifo=True, group_field="id"), orders(100), now=START)
+    left_over = Record.objects.filter(place=GroupPlace.HEAD, state="pending")
+    assert (claim_at(0, room=1), left_over.count()) == ([10], 20)
+    assert (claim_at(0, room=3), left_over.count()) == ([10, 10, 10], 0)
+    assert (claim_at(0, room=1), left_over.count()) == ([10], 20)
+    monkeypatch.setattr(sending, "WAKEUP_STEP", 10)
+    assert (claim_at(0, room=1), left_over.count()) == ([10], 15)
