@@ -51,18 +51,18 @@ _FIELD = re.compile(
 
 
 class _Write(Struct, gc=False):
-    status: int
+    status: Any = None
     id: Any = field(name="_id", default=None)
     result: Any = None
     error: Any = UNSET
 
 
 class _Item(Struct, gc=False):
-    index: _Write
+    index: _Write | None = None
 
 
 class _Bulk(Struct):
-    items: list[_Item]
+    items: list[_Item | None]
 
 
 def results(response: Response, ids: Sequence[str]) -> checks.Results:
@@ -73,7 +73,7 @@ def results(response: Response, ids: Sequence[str]) -> checks.Results:
         return checks.UNREADABLE
     if len(bulk.items) != len(ids):
         return checks.MISCOUNTED
-    found = [_result(item.index, sent) for item, sent in zip(bulk.items, ids, strict=True)]
+    found = [_result(item.index if item else None, sent) for item, sent in zip(bulk.items, ids, strict=True)]
     # A bad document and a missing pipeline or write index get this same error. Bisection tells them apart.
     if all(each.verdict is Verdict.PERMANENT and each.code == "illegal_argument_exception" for each in found):
         return replace(found[0], verdict=Verdict.REFUSED)
@@ -89,14 +89,16 @@ def failure(response: Response) -> Result:
     )
 
 
-def _result(write: _Write, sent: str) -> Result:
+def _result(write: _Write | None, sent: str) -> Result:
+    if write is None or type(status := write.status) is not int:
+        return checks.UNREADABLE
     if write.id != sent:
         return MISMATCHED
     if write.result == "noop":
         return DROPPED
     if write.error is UNSET:
-        return WRITTEN if write.status in (200, 201) else checks.UNREADABLE
-    status, (code, message) = write.status, _wording(write.error)
+        return WRITTEN if status in (200, 201) else checks.UNREADABLE
+    code, message = _wording(write.error)
     code, message = code or str(status), message or f"The server answered with status {status}."
     if code in FAULTS:
         return Result(Verdict.FAULT, code, message)

@@ -126,6 +126,14 @@ def test_a_reply_is_read(wire, answer, verdict, field):
     assert result.code and result.message
 
 
+@pytest.mark.parametrize("odd", [None, {}, {"create": {"_id": "e2", "status": 201}}, {"index": {"_id": "e2"}}], ids=str)
+def test_an_item_that_cannot_be_read_leaves_only_its_own_record_unknown(wire, odd):
+    written, refused = {"_id": "e0", "status": 201}, {"_id": "e1", "status": 400, "error": "No."}
+    answer = reply(json.dumps({"items": [{"index": written}, {"index": refused}, odd]}).encode())
+    answered = send(build("opensearch", serve(wire(), answer)), body("a"), body("b"), body("c"))
+    assert [each.verdict for each in answered.results] == [Verdict.SUCCEEDED, Verdict.PERMANENT, Verdict.UNKNOWN]
+
+
 def test_a_document_must_be_an_object():
     provider = build("opensearch", {"url": "https://search.example.com", "index": "orders"}, inspect=False)
     with pytest.raises(Flaw, match="JSON object"):
