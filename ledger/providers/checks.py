@@ -72,12 +72,12 @@ def already_wrapped(target: str, field: str) -> Flaw:
     return Flaw("AlreadyWrapped", words)
 
 
-def document_in(body: bytes, shape: Any = Any) -> Any:
-    """A reply's JSON, or None if it is not JSON of that shape."""
+def document_in(body: bytes) -> Any:
+    """A reply's JSON, or None."""
     with suppress(ValueError, RecursionError):
-        return msgspec.json.decode(body, type=shape)
+        return msgspec.json.decode(body)
     try:  # Slower, but it does not refuse a whole reply over a byte-order mark, or one bad character in a message.
-        return msgspec.convert(json.loads(body.decode(json.detect_encoding(body), "replace")), shape)
+        return json.loads(body.decode(json.detect_encoding(body), "replace"))
     except (ValueError, RecursionError):
         return None
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import UNSET, Struct, field
 from msgspec.structs import replace
 
 from ledger.providers import checks
@@ -50,30 +49,17 @@ _FIELD = re.compile(
 )
 
 
-class _Write(Struct, gc=False):
-    status: Any = None
-    id: Any = field(name="_id", default=None)
-    result: Any = None
-    error: Any = UNSET
-
-
-class _Item(Struct, gc=False):
-    index: _Write | None = None
-
-
-class _Bulk(Struct):
-    items: list[_Item | None]
-
-
 def results(response: Response, ids: Sequence[str]) -> checks.Results:
     """Reads the reply to a `_bulk` call with these document IDs."""
     if response.status != 200:
         return failure(response)
-    if (bulk := checks.document_in(response.body, _Bulk)) is None:
+    document = checks.document_in(response.body)
+    items = document.get("items") if isinstance(document, dict) else None
+    if not isinstance(items, list):
         return checks.UNREADABLE
-    if len(bulk.items) != len(ids):
+    if len(items) != len(ids):
         return checks.MISCOUNTED
-    found = [_result(item.index if item else None, sent) for item, sent in zip(bulk.items, ids, strict=True)]
+    found = [_result(item, sent) for item, sent in zip(items, ids, strict=True)]
     # A bad document and a missing pipeline or write index get this same error. Bisection tells them apart.
     if all(each.verdict is Verdict.PERMANENT and each.code == "illegal_argument_exception" for each in found):
         return replace(found[0], verdict=Verdict.REFUSED)
@@ -89,16 +75,17 @@ def failure(response: Response) -> Result:
     )
 
 
-def _result(write: _Write | None, sent: str) -> Result:
-    if write is None or type(status := write.status) is not int:
+def _result(item: Any, sent: str) -> Result:
+    about = item.get("index") if isinstance(item, dict) else None
+    if not isinstance(about, dict) or type(status := about.get("status")) is not int:
         return checks.UNREADABLE
-    if write.id != sent:
+    if about.get("_id") != sent:
         return MISMATCHED
-    if write.result == "noop":
+    if about.get("result") == "noop":
         return DROPPED
-    if write.error is UNSET:
+    if "error" not in about:
         return WRITTEN if status in (200, 201) else checks.UNREADABLE
-    code, message = _wording(write.error)
+    code, message = _wording(about["error"])
     code, message = code or str(status), message or f"The server answered with status {status}."
     if code in FAULTS:
         return Result(Verdict.FAULT, code, message)

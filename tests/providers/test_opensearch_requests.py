@@ -126,7 +126,11 @@ def test_a_reply_is_read(wire, answer, verdict, field):
     assert result.code and result.message
 
 
-@pytest.mark.parametrize("odd", [None, {}, {"create": {"_id": "e2", "status": 201}}, {"index": {"_id": "e2"}}], ids=str)
+@pytest.mark.parametrize(
+    "odd",
+    [None, "ok", [], {}, {"create": {"_id": "e2", "status": 201}}, {"index": 201}, {"index": {"_id": "e2"}}],
+    ids=str,
+)
 def test_an_item_that_cannot_be_read_leaves_only_its_own_record_unknown(wire, odd):
     written, refused = {"_id": "e0", "status": 201}, {"_id": "e1", "status": 400, "error": "No."}
     answer = reply(json.dumps({"items": [{"index": written}, {"index": refused}, odd]}).encode())
